@@ -1,0 +1,75 @@
+package binlog
+
+import (
+	"context"
+	"encoding/hex"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"cdcd/internal/binlog/schema"
+	"cdcd/internal/binlog/value"
+)
+
+// codeRanges gives, for each form of code, the values that each byte may take.
+func codeRanges(charset string) [][][2]int {
+	high, digit := [2]int{0x81, 0xfe}, [2]int{'0', '9'}
+	forms := [][][2]int{{{0x01, 0xff}}}
+	switch charset {
+	case "big5", "cp932", "euckr", "gb2312", "gbk", "sjis":
+		return append(forms, [][2]int{high, {0x40, 0xfe}})
+	case "eucjpms", "ujis":
+		return append(forms, [][2]int{high, high}, [][2]int{{0x8f, 0x8f}, high, high})
+	case "gb18030":
+		return append(forms, [][2]int{high, {0x40, 0xfe}}, [][2]int{{0x81, 0x84}, digit, high, digit})
+	}
+	return forms
+}
+
+// Charset returns a character set that converts as this server does.
+func (s *Server) Charset(ctx context.Context, name string) (*value.Charset, error) {
+	s.mu.Lock()
+	charset := s.charsets[name]
+	s.mu.Unlock()
+	if charset != nil {
+		return charset, nil
+	}
+	if charset = value.Unicode(name); charset == nil {
+		codes := map[string]value.Mapping{}
+		for _, form := range codeRanges(name) {
+			if err := s.with(ctx, func(c *conn) error { return c.convertCodes(name, form, codes) }); err != nil {
+				return nil, s.explain(err)
+			}
+		}
+		charset = value.Mapped(name, codes)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.charsets[name] = charset
+	return charset, nil
+}
+
+// convertCodes has the server convert every code of one form, and back.
+func (c *conn) convertCodes(charset string, form [][2]int, codes map[string]value.Mapping) error {
+	var tables, digits []string
+	for i, span := range form {
+		var rows []string
+		for b := span[0]; b <= span[1]; b++ {
+			rows = append(rows, fmt.Sprintf("SELECT '%02X' AS h", b))
+		}
+		tables = append(tables, fmt.Sprintf("(%s) b%d", strings.Join(rows, " UNION ALL "), i))
+		digits = append(digits, fmt.Sprintf("b%d.h", i))
+	}
+	sql := strings.NewReplacer(
+		"{code}", "CONCAT("+strings.Join(digits, ", ")+")", "{tables}", strings.Join(tables, ", "), "{charset}", schema.Quote(charset),
+	).Replace(`SELECT code, CONVERT(c USING utf8mb4), HEX(CONVERT(CONVERT(c USING utf8mb4) USING {charset}))
+		FROM (SELECT {code} AS code, CONVERT(UNHEX({code}) USING {charset}) AS c FROM {tables}) codes
+		WHERE CHAR_LENGTH(c) = 1 AND HEX(c) = code`)
+	return c.stream(sql, nil, func(values [][]byte) error {
+		code, err := hex.DecodeString(string(values[0]))
+		if r, n := utf8.DecodeRune(values[1]); n > 0 {
+			codes[string(code)] = value.Mapping{Rune: r, Exact: string(values[0]) == string(values[2])}
+		}
+		return err
+	})
+}

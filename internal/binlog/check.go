@@ -1,0 +1,100 @@
+package binlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"cdcd/internal/change"
+)
+
+// Check returns every setting and grant that keeps cdcd from following the server, each with its fix.
+func (s *Server) Check(ctx context.Context) (problems []error, err error) {
+	refuse := func(format string, args ...any) {
+		problems = append(problems, change.Refuse("source: "+format, args...))
+	}
+	if !s.atLeast("5.7.8") || s.MariaDB && !s.atLeast("10.5.0") {
+		refuse("version %s is too old; cdcd needs MySQL 5.7 or MariaDB 10.5, or later", s.Variables["version"])
+	}
+	for _, want := range [][2]string{{"binlog_format", "ROW"}, {"binlog_row_image", "FULL"}} {
+		if found := s.Variables[want[0]]; found != want[1] {
+			refuse("%s is %s, cdcd needs %s; run %s", want[0], found, want[1], s.Set(want[0], quote(want[1])))
+		}
+	}
+	if s.Variables["log_bin"] != "ON" {
+		refuse("the binary log is off; put log_bin and server_id in the server's option file and restart it")
+		return problems, nil
+	}
+
+	rows, err := s.Query(ctx, "SELECT CURRENT_USER() AS account")
+	if err != nil {
+		return nil, err
+	}
+	host := rows[0]["account"][strings.LastIndex(rows[0]["account"], "@")+1:]
+	replicas, err := s.replicaStatus(ctx)
+	if err == nil {
+		_, err = s.Query(ctx, "SHOW BINLOG EVENTS LIMIT 1") // needs the same grant as the stream
+	}
+	if errorCode(err) == mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR {
+		refuse("the account lacks a replication grant; run %s", s.grant(quote(host)))
+		return problems, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if len(replicas) > 0 && s.Variables["log_slave_updates"] != "ON" && s.Variables["log_replica_updates"] != "ON" {
+		refuse("this replica does not log what it replicates; put log_slave_updates = ON in its option file and restart it")
+	}
+	return problems, nil
+}
+
+// Set returns the statement that changes a server setting.
+func (s *Server) Set(name, value string) string {
+	if s.MariaDB || !s.atLeast("8.0.0") {
+		return fmt.Sprintf("SET GLOBAL %s = %s (and put it in the option file)", name, value)
+	}
+	return fmt.Sprintf("SET PERSIST %s = %s", name, value)
+}
+
+func (s *Server) grant(host string) string {
+	rights := "SELECT, REPLICATION SLAVE, REPLICATION CLIENT"
+	if s.MariaDB {
+		rights += ", SLAVE MONITOR"
+	}
+	return fmt.Sprintf("GRANT %s ON *.* TO %s@%s", rights, quote(s.user), host)
+}
+
+// GrantSelect returns the statement that lets the account read a table, given quoted.
+func (s *Server) GrantSelect(table string) string {
+	return fmt.Sprintf("GRANT SELECT ON %s TO %s", table, quote(s.user))
+}
+
+// Retention returns how long the server keeps its binlog; 0 is for ever.
+func (s *Server) Retention() time.Duration {
+	seconds, _ := strconv.ParseFloat(s.Variables["binlog_expire_logs_seconds"], 64)
+	if days, _ := strconv.ParseFloat(s.Variables["expire_logs_days"], 64); seconds == 0 {
+		seconds = days * 24 * 60 * 60
+	}
+	return time.Duration(seconds) * time.Second
+}
+
+// CheckLogged refuses a database that the server's filters keep out of the binlog.
+func (s *Server) CheckLogged(ctx context.Context, databases []string) error {
+	status, err := s.logStatus(ctx)
+	if err != nil {
+		return err
+	}
+	listed := func(filter, database string) bool { return strings.Contains(","+status[filter]+",", ","+database+",") }
+	var problems []error
+	for _, database := range databases {
+		if status["binlog_do_db"] != "" && !listed("binlog_do_db", database) || listed("binlog_ignore_db", database) {
+			problems = append(problems, change.Refuse("source: database %s is kept out of the binlog; "+
+				"change binlog-do-db or binlog-ignore-db in the server's option file and restart it", database))
+		}
+	}
+	return errors.Join(problems...)
+}

@@ -1,0 +1,163 @@
+package rowimage
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/go-mysql-org/go-mysql/replication"
+
+	"cdcd/internal/binlog/jsondoc"
+	"cdcd/internal/binlog/schema"
+	"cdcd/internal/binlog/value"
+)
+
+// What a Decoder cannot deliver.
+var (
+	ErrAbsent = errors.New("a partial row image lacks a value")
+	ErrLossy  = errors.New("a value has no exact form in PostgreSQL")
+)
+
+// ErrLabel is returned for an ENUM or SET member that the definition does not spell.
+const ErrLabel = Mismatch("a row uses an ENUM or SET label that is not known for certain")
+
+// Decoder reads the images of one table map, and converts a chosen list of their
+// columns, which its methods address by index in that list. It is not for concurrent use.
+type Decoder struct {
+	fields        []field
+	columns       []column
+	documents     int
+	doubtful      bool
+	before, after Image
+	other         Image
+	writer        value.Writer
+	scratch       []byte
+}
+
+type column struct {
+	value.Column
+	field
+	index  int
+	labels [][]byte
+}
+
+// NewDecoder returns a decoder of the columns with the given IDs.
+func NewDecoder(m *replication.TableMapEvent, t *schema.Table, ids []int, charsets value.Charsets) (*Decoder, error) {
+	fields, err := layout(m, t)
+	if err != nil {
+		return nil, err
+	}
+	d := &Decoder{fields: fields}
+	for _, im := range []*Image{&d.before, &d.after, &d.other} {
+		im.spans = make([]span, len(fields))
+	}
+	for _, f := range fields {
+		if f.storage == mysql.MYSQL_TYPE_JSON {
+			d.documents++
+		}
+	}
+	for _, id := range ids {
+		i := t.Index(id)
+		c := column{field: fields[i], index: i}
+		if c.Column, err = value.NewColumn(&t.Columns[i], charsets); err != nil {
+			return nil, err
+		}
+		if c.Kind == schema.Enum || c.Kind == schema.Set {
+			if c.labels, err = labels(m, i, &t.Columns[i], charsets); err != nil {
+				return nil, err
+			}
+			d.doubtful = d.doubtful || slices.ContainsFunc(c.labels, func(l []byte) bool { return l == nil })
+		}
+		d.columns = append(d.columns, c)
+	}
+	return d, nil
+}
+
+// Deferrable reports whether the image may be kept as it is for AppendRow.
+func (d *Decoder) Deferrable(im *Image) bool { return im.Full && !d.doubtful }
+
+// AppendRow appends the fields of a full image, raw values included.
+func (d *Decoder) AppendRow(dst, image []byte) ([]byte, error) {
+	if !d.split(&d.other, image, nil, len(d.fields)) {
+		return nil, ErrDamaged
+	}
+	return d.AppendWhole(dst, nil, &d.other)
+}
+
+// Pick returns the fields of some columns of a full image, or nil if they do not convert exactly.
+func (d *Decoder) Pick(image []byte, columns []int) []byte {
+	if !d.split(&d.other, image, nil, len(d.fields)) {
+		return nil
+	}
+	fields, _ := d.AppendFields(nil, nil, &d.other, columns)
+	return fields
+}
+
+// AppendWhole appends the fields of the row that a change leaves, raw values included.
+// What the after-image lacks comes from the before-image or, for an insert, from the defaults.
+func (d *Decoder) AppendWhole(dst []byte, before, after *Image) ([]byte, error) {
+	d.writer = value.Writer{Row: dst}
+	for i := range d.columns {
+		if err := d.append(&d.columns[i], before, after); err != nil {
+			return nil, err
+		}
+	}
+	d.writer.EndRow()
+	return d.writer.Row, nil
+}
+
+// AppendPresent is AppendWhole with NULL for what neither image tells. The raw values name those columns.
+func (d *Decoder) AppendPresent(dst []byte, before, after *Image) ([]byte, error) {
+	d.writer = value.Writer{Row: dst}
+	for i := range d.columns {
+		c, row := &d.columns[i], d.writer.Row
+		if err := d.append(c, before, after); errors.Is(err, ErrAbsent) {
+			d.writer.Row = row
+			d.writer.Null()
+			d.writer.Keep(&c.Column, "not logged")
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	d.writer.EndRow()
+	return d.writer.Row, nil
+}
+
+// AppendFields is AppendWhole for some columns, all of which must convert exactly.
+func (d *Decoder) AppendFields(dst []byte, before, after *Image, columns []int) ([]byte, error) {
+	d.writer = value.Writer{Row: dst}
+	for _, i := range columns {
+		if err := d.append(&d.columns[i], before, after); err != nil {
+			return nil, err
+		}
+	}
+	if d.writer.Lossy() {
+		return nil, ErrLossy
+	}
+	return d.writer.Row, nil
+}
+
+func (d *Decoder) append(c *column, before, after *Image) (err error) {
+	switch after.spans[c.index].state {
+	case present:
+		return d.convert(c, after.value(c.index))
+	case null:
+		d.writer.Null()
+	case absent:
+		if before != nil && before.spans[c.index].state != absent {
+			return d.append(c, nil, before)
+		}
+		var known bool
+		if d.writer.Row, known = value.Default(d.writer.Row, c.Column.Column); before != nil || !known {
+			return ErrAbsent
+		}
+	case diff:
+		if before == nil || before.spans[c.index].state != present {
+			return ErrAbsent
+		}
+		if d.scratch, err = jsondoc.Patch(d.scratch[:0], before.value(c.index), after.value(c.index)); err == nil {
+			d.writer.JSON(&c.Column, d.scratch)
+		}
+	}
+	return err
+}

@@ -1,0 +1,185 @@
+package schema
+
+import (
+	"slices"
+	"strings"
+
+	"cdcd/internal/change"
+)
+
+// Kind groups the MySQL types whose values are handled alike.
+type Kind int
+
+// The kinds of column.
+const (
+	Unsupported Kind = iota
+	Integer
+	Year
+	Bit
+	Decimal
+	Float
+	Double
+	Text
+	Enum
+	Set
+	Binary
+	JSON
+	Date
+	Datetime
+	Timestamp
+	Time
+)
+
+var kinds = func() map[string]Kind {
+	kinds := map[string]Kind{}
+	for kind, types := range map[Kind]string{
+		Integer: "tinyint smallint mediumint int bigint", Year: "year", Bit: "bit",
+		Decimal: "decimal", Float: "float", Double: "double",
+		Text: "char varchar tinytext text mediumtext longtext", Enum: "enum", Set: "set", JSON: "json",
+		Binary: "binary varbinary tinyblob blob mediumblob longblob vector inet4 inet6 uuid geometry point linestring " +
+			"polygon multipoint multilinestring multipolygon geometrycollection geomcollection",
+		Date: "date", Datetime: "datetime", Timestamp: "timestamp", Time: "time",
+	} {
+		for name := range strings.FieldsSeq(types) {
+			kinds[name] = kind
+		}
+	}
+	return kinds
+}()
+
+var integerBits = map[string]int{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
+
+// Column is a column's definition.
+type Column struct {
+	// ID stays with the column through renames and moves.
+	ID   int
+	Name string
+	// Formerly lists earlier names, so that a rename does not expose an excluded column.
+	Formerly []string `json:",omitempty"`
+	// Type is the bare name, as in information_schema.columns.data_type.
+	Type string
+	// Length counts characters, bytes, bits or digits; Scale counts digits after the point.
+	Length        int      `json:",omitempty"`
+	Scale         int      `json:",omitempty"`
+	Unsigned      bool     `json:",omitempty"`
+	Nullable      bool     `json:",omitempty"`
+	Generated     bool     `json:",omitempty"`
+	AutoIncrement bool     `json:",omitempty"`
+	Charset       string   `json:",omitempty"`
+	Labels        []string `json:",omitempty"`
+	// Doubtful lists the labels that the server's catalog may have misspelt.
+	Doubtful []int `json:",omitempty"`
+	// Bytewise is set when the collation calls only identical text equal.
+	Bytewise bool `json:",omitempty"`
+	// Constant is set when a row that names no value is known to get Default:
+	// the value as a SELECT prints it, in UTF-8, or nil for NULL.
+	Constant bool `json:",omitempty"`
+	Default  []byte
+}
+
+// Kind returns the column's kind.
+func (c *Column) Kind() Kind { return kinds[c.Type] }
+
+// Fixed returns the width to which a binary value is padded, or 0.
+func (c *Column) Fixed() int {
+	return map[string]int{"binary": c.Length, "inet4": 4, "inet6": 16, "uuid": 16}[c.Type]
+}
+
+// SetCollation sets the character set and what follows from its collation, which may be empty.
+func (c *Column) SetCollation(charset, collation string) {
+	c.Charset = CanonicalCharset(charset)
+	c.Bytewise = strings.HasSuffix(collation, "_0900_bin") || strings.HasSuffix(collation, "_nopad_bin") ||
+		strings.HasSuffix(collation, "_bin") && c.Type == "char"
+}
+
+// CanonicalCharset gives each character set one name.
+func CanonicalCharset(name string) string {
+	if name = strings.ToLower(name); name == "utf8" {
+		return "utf8mb3"
+	}
+	return name
+}
+
+// magnitude returns the number of value bits of an integer or BIT column.
+func (c *Column) magnitude() int {
+	switch {
+	case c.Kind() == Bit:
+		return c.Length
+	case c.Unsigned:
+		return integerBits[c.Type]
+	}
+	return integerBits[c.Type] - 1
+}
+
+var targets = map[Kind]change.Type{
+	Year: change.Smallint, Decimal: change.Numeric, Float: change.Real, Double: change.Double,
+	Text: change.Text, Enum: change.Text, Set: change.Text, Binary: change.Bytea, JSON: change.JSONB,
+	Date: change.Date, Datetime: change.Timestamp, Timestamp: change.Timestamptz, Time: change.Interval,
+}
+
+// Target returns the PostgreSQL type that holds the column, or "" if there is none.
+func (c *Column) Target() change.Type {
+	if kind := c.Kind(); kind != Integer && kind != Bit {
+		return targets[kind]
+	}
+	switch bits := c.magnitude(); {
+	case bits < 16:
+		return change.Smallint
+	case bits < 32:
+		return change.Integer
+	case bits < 64:
+		return change.Bigint
+	}
+	return change.Numeric20
+}
+
+// Keeps reports whether changing a column from old to c plainly leaves every value as it is.
+func (c *Column) Keeps(old *Column) bool {
+	if c.Generated || c.AutoIncrement && !old.AutoIncrement {
+		return false
+	}
+	if c.Kind() != old.Kind() {
+		switch [2]Kind{old.Kind(), c.Kind()} {
+		case [2]Kind{Float, Double}:
+			return c.Length == 0
+		case [2]Kind{Date, Datetime}:
+			return true
+		case [2]Kind{Integer, Decimal}:
+			return !c.Unsigned && c.Length-c.Scale > old.magnitude()*3/10
+		}
+		return false
+	}
+	signKept := !c.Unsigned || old.Unsigned
+	charsetKept := c.Charset == old.Charset || c.Charset == "utf8mb4" && old.Charset != "binary"
+	switch c.Kind() {
+	case Integer, Bit:
+		return signKept && c.magnitude() >= old.magnitude()
+	case Decimal:
+		return signKept && c.Scale >= old.Scale && c.Length-c.Scale >= old.Length-old.Scale
+	case Float, Double:
+		return signKept && (c.Length == 0 || c.Length == old.Length && c.Scale == old.Scale)
+	case Text:
+		return charsetKept && (c.Type != "char" || old.Type == "char") && c.capacity(old) >= old.Length
+	case Enum:
+		return charsetKept && !slices.ContainsFunc(old.Labels, func(l string) bool { return !slices.Contains(c.Labels, l) })
+	case Set: // a SET prints its members in their declared order
+		kept := slices.DeleteFunc(slices.Clone(c.Labels), func(l string) bool { return !slices.Contains(old.Labels, l) })
+		return charsetKept && slices.Equal(kept, old.Labels)
+	case Binary:
+		return c.Length >= old.Length && (c.Fixed() == 0 || c.Fixed() == old.Fixed())
+	case Unsupported:
+		return false
+	default:
+		return c.Scale >= old.Scale
+	}
+}
+
+// capacity returns the length, in the other column's unit, that is sure to fit in c.
+// CHAR and VARCHAR count characters, and the TEXT types bytes.
+func (c *Column) capacity(other *Column) int {
+	if strings.HasSuffix(c.Type, "text") && (c.Charset != other.Charset || !strings.HasSuffix(other.Type, "text")) &&
+		c.Type != "longtext" && (other.Charset != "utf8mb3" || !strings.HasSuffix(other.Type, "text")) {
+		return c.Length / 4
+	}
+	return c.Length
+}

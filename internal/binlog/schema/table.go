@@ -1,0 +1,133 @@
+// Package schema holds the definitions of source tables as of one binlog position.
+// A definition that has entered a Catalog is never changed, only replaced.
+package schema
+
+import (
+	"crypto/rand"
+	"slices"
+	"strings"
+
+	"cdcd/internal/change"
+)
+
+// Name is a source table's name.
+type Name struct{ Database, Table string }
+
+func (n Name) String() string { return n.Database + "." + n.Table }
+
+// Quote spells the name for MySQL.
+func (n Name) Quote() string { return Quote(n.Database) + "." + Quote(n.Table) }
+
+// Quote spells an identifier for MySQL.
+func Quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
+
+// Compare orders names.
+func (n Name) Compare(other Name) int { return strings.Compare(n.String(), other.String()) }
+
+// Table is a table's definition.
+type Table struct {
+	Name Name
+	// Lineage stays with the table through renames.
+	Lineage string
+	// Columns is nil for a table that exists, but whose definition is not known.
+	Columns []Column
+	LastID  int
+	// Charset and Collation are the defaults for new columns.
+	Charset   string `json:",omitempty"`
+	Collation string `json:",omitempty"`
+	// Keys are the unique indexes, the primary key first.
+	Keys        []Key        `json:",omitempty"`
+	ForeignKeys []ForeignKey `json:",omitempty"`
+	// Hashes counts the unique keys that MariaDB may back with a hidden column.
+	Hashes int `json:",omitempty"`
+	// Versioned marks a system-versioned table of MariaDB, whose binlog holds hidden rows.
+	Versioned bool `json:",omitempty"`
+}
+
+// Primary is the name of the primary key.
+const Primary = "PRIMARY"
+
+// Key is a unique index.
+type Key struct {
+	Name string
+	// Columns holds column IDs.
+	Columns []int
+	// Guessed is set when the server chose the name.
+	Guessed bool `json:",omitempty"`
+}
+
+// ForeignKey is a reference to a parent table.
+type ForeignKey struct {
+	Name string
+	// Columns holds column IDs, and ParentColumns names.
+	Columns            []int
+	Parent             Name
+	ParentColumns      []string
+	OnDelete, OnUpdate change.Action
+}
+
+// Acts reports whether the foreign key ever changes rows.
+func (f *ForeignKey) Acts() bool { return f.OnDelete != "" || f.OnUpdate != "" }
+
+// NewTable returns a table of a new lineage, as yet unknown.
+func NewTable(name Name) *Table { return &Table{Name: name, Lineage: rand.Text()[:12]} }
+
+// Known reports whether the table exists with a known definition.
+func (t *Table) Known() bool { return t != nil && t.Columns != nil }
+
+// Clone returns a copy that may be changed.
+func (t *Table) Clone() *Table {
+	c := *t
+	c.Columns, c.Keys, c.ForeignKeys = slices.Clone(t.Columns), slices.Clone(t.Keys), slices.Clone(t.ForeignKeys)
+	return &c
+}
+
+// Find returns the index of the named column, or -1.
+func (t *Table) Find(name string) int {
+	return slices.IndexFunc(t.Columns, func(c Column) bool { return strings.EqualFold(c.Name, name) })
+}
+
+// Index returns the index of the column with the ID, or -1.
+func (t *Table) Index(id int) int {
+	return slices.IndexFunc(t.Columns, func(c Column) bool { return c.ID == id })
+}
+
+// IDs returns the IDs of the named columns, or nil if one is missing.
+func (t *Table) IDs(names []string) []int {
+	var ids []int
+	for _, name := range names {
+		i := t.Find(name)
+		if i < 0 {
+			return nil
+		}
+		ids = append(ids, t.Columns[i].ID)
+	}
+	return ids
+}
+
+// AddKey adds a unique index.
+func (t *Table) AddKey(key Key) {
+	if key.Name == Primary {
+		t.Keys = slices.Insert(t.Keys, 0, key)
+	} else {
+		t.Keys = append(t.Keys, key)
+	}
+}
+
+// Key returns the column IDs of the primary key, else of the first unique key
+// without a nullable column, else nil.
+func (t *Table) Key() []int {
+	for _, key := range t.Keys {
+		if !slices.ContainsFunc(key.Columns, func(id int) bool { return t.Columns[t.Index(id)].Nullable }) {
+			return key.Columns
+		}
+	}
+	return nil
+}
+
+// Unique reports whether an index keeps the columns unique.
+func (t *Table) Unique(ids []int) bool {
+	return slices.ContainsFunc(t.Keys, func(key Key) bool {
+		return !slices.ContainsFunc(key.Columns, func(id int) bool { return !slices.Contains(ids, id) })
+	})
+}

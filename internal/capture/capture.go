@@ -1,0 +1,300 @@
+// Package capture turns the source into one ordered stream of batches: first loads,
+// changes, schema changes, re-reads and the passing of days. It knows nothing of
+// where the batches go, and resumes from the state that the last one stored.
+package capture
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"cdcd/internal/binlog"
+	"cdcd/internal/binlog/schema"
+	"cdcd/internal/chain"
+	"cdcd/internal/change"
+	"cdcd/internal/config"
+)
+
+// Options say how to run.
+type Options struct {
+	// Once ends the run when all that was committed before it is captured.
+	Once bool
+	// NewSource accepts a server that the state did not come from.
+	NewSource bool
+	// Halted holds the targets that the sink cannot take, with the reasons.
+	Halted map[string]string
+	// Lanes is the number of independent appliers.
+	Lanes int
+}
+
+const (
+	// batchSize bounds the bytes of binlog behind one batch, and queueSize those waiting to join it.
+	batchSize = 24 << 20
+	queueSize = 16 << 20
+
+	tickEvery = time.Second
+	// tickMargin allows for a commit that has taken its time but is not yet in the log.
+	tickMargin = 2 * time.Second
+)
+
+// Capture is one run against one server. Its fields belong to the goroutine in Run.
+type Capture struct {
+	*source
+	*state
+	options Options
+	out     chan<- *change.Batch
+	group   *errgroup.Group
+
+	// run is the cursor that the stream moves, and waiting are those ahead of it.
+	run     *cursor
+	waiting []*cursor
+	stream  *stream
+	// stale is set when arrange must run, and due when a read is waiting for its time.
+	stale, due bool
+	streaming  map[schema.Name][]*track
+	settling   []*track
+	cascades   map[hop]*cascade
+	reads      int
+	reports    chan func()
+
+	// ticks are the samples of the source that the stream has yet to reach.
+	ticks []binlog.Tick
+	// goal is the end of the binlog when the run began, and late is set once the stream is past it.
+	goal       binlog.Position
+	late       bool
+	discovered bool
+	unlisted   map[schema.Name]bool
+
+	decoders decoders
+	keys     keys
+	effects  []effect
+	used     []*cascade
+
+	pending chain.Log
+	size    int
+	flushed flushed
+}
+
+// Run captures from a stored state until ctx ends or, with Once, until it has caught up.
+func Run(ctx context.Context, cfg *config.Config, stored change.State, options Options, out chan<- *change.Batch, log *slog.Logger) error {
+	state, err := loadState(stored)
+	if err != nil {
+		return err
+	}
+	server, err := connect(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	options.Lanes = max(1, options.Lanes)
+	c := &Capture{source: newSource(server, cfg, log), state: state, options: options, out: out,
+		reports: make(chan func()), unlisted: map[schema.Name]bool{}, decoders: decoders{server: server}}
+	if err := c.resume(ctx); err != nil {
+		return err
+	}
+	c.group, ctx = errgroup.WithContext(ctx)
+	c.group.Go(func() error { return c.loop(ctx) })
+	if err := c.group.Wait(); !errors.Is(err, errFinished) {
+		return err
+	}
+	return nil
+}
+
+var errFinished = errors.New("finished")
+
+// connect opens a source that is fit to follow.
+func connect(ctx context.Context, cfg *config.Config) (*binlog.Server, error) {
+	server, err := binlog.Connect(ctx, cfg.Source)
+	if err != nil {
+		return nil, err
+	}
+	problems, err := server.Check(ctx)
+	if err = errors.Join(append(problems, err)...); err != nil {
+		server.Close()
+		return nil, err
+	}
+	return server, nil
+}
+
+func (c *Capture) loop(ctx context.Context) error {
+	tick, err := c.sample(ctx)
+	if err != nil {
+		return err
+	}
+	c.goal, c.ticks = tick.Head, []binlog.Tick{tick}
+	ticks := make(chan binlog.Tick)
+	c.group.Go(func() error { return c.keepSampling(ctx, ticks) })
+	c.arrange(ctx)
+
+	timer := time.NewTimer(0)
+	for {
+		ticked := false
+		select {
+		case t := <-c.stream.transactions:
+			if err := c.drain(ctx, t); err != nil {
+				return err
+			}
+		case tick := <-ticks:
+			c.ticks, ticked = append(c.ticks[:min(len(c.ticks), 1)], tick), true
+			c.stale = c.stale || c.due
+		case report := <-c.reports:
+			report()
+		case <-timer.C:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if err := c.arrive(ctx); err != nil {
+			return err
+		}
+		if c.options.Once && c.finished() {
+			return cmp.Or(c.flush(ctx, false), errFinished)
+		}
+		if wait := c.patience(ticked); wait == 0 {
+			if err := c.flush(ctx, false); err != nil {
+				return err
+			}
+		} else if !c.pending.Empty() {
+			timer.Reset(wait)
+		}
+	}
+}
+
+// drain follows a transaction and those queued behind it.
+func (c *Capture) drain(ctx context.Context, t *binlog.Transaction) error {
+	for queued := len(c.stream.transactions); ; queued-- {
+		c.stream.room.Release(weight(t))
+		c.stream.heard = true
+		if err := c.follow(ctx, t); err != nil {
+			return err
+		}
+		for _, ahead := range c.waiting {
+			c.stale = c.stale || c.run.Position.Covers(ahead.Position)
+		}
+		if queued == 0 || c.stale || c.size >= batchSize {
+			return nil
+		}
+		t = <-c.stream.transactions
+	}
+}
+
+// arrive does what waits for the stream to reach a position.
+func (c *Capture) arrive(ctx context.Context) error {
+	for {
+		for c.stale {
+			c.stale = false
+			c.arrange(ctx)
+		}
+		for _, t := range c.settling {
+			if t.Settles != nil && c.run.Position.Covers(*t.Settles) {
+				t.Settles, c.dirty[t] = nil, true
+			}
+		}
+		if len(c.ticks) == 0 || !c.stream.heard || len(c.waiting) > 0 || !c.run.Position.Covers(c.ticks[0].Head) {
+			return nil
+		}
+		if now := c.ticks[0].Time.Add(-tickMargin); !c.ticks[0].Stalled && now.After(c.run.Time) {
+			c.mark(now)
+			c.run.Time = now
+		}
+		if c.ticks = c.ticks[1:]; !c.discovered {
+			if err := c.discover(ctx); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (c *Capture) finished() bool {
+	if !c.discovered || len(c.waiting) > 0 || c.reads > 0 || !c.run.Position.Covers(c.goal) {
+		return false
+	}
+	for _, t := range c.tracks {
+		if t.stopped == "" && (t.Read != nil && !t.Read.late || t.Settles != nil && c.Cursors[t.Cursor] == c.run) {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *source) sample(ctx context.Context) (binlog.Tick, error) {
+	tick, err := s.server.Tick(ctx)
+	s.clock.Store(tick.Time.UnixMicro())
+	return tick, err
+}
+
+func (s *source) keepSampling(ctx context.Context, ticks chan<- binlog.Tick) error {
+	for {
+		select {
+		case <-time.After(tickEvery):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		tick, err := s.sample(ctx)
+		if err == nil {
+			err = send(ctx, ticks, tick)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// stream is a scan of the binlog on a goroutine of its own, bounded in bytes.
+type stream struct {
+	transactions chan *binlog.Transaction
+	room         *semaphore.Weighted
+	cancel       context.CancelFunc
+	// heard is set once the server has accepted the position.
+	heard bool
+}
+
+func weight(t *binlog.Transaction) int64 { return min(int64(t.Size), queueSize) }
+
+func (c *Capture) restart(ctx context.Context, from *cursor) {
+	if c.stream != nil {
+		c.stream.cancel()
+	}
+	s := &stream{transactions: make(chan *binlog.Transaction, 4096), room: semaphore.NewWeighted(queueSize)}
+	ctx, s.cancel = context.WithCancel(ctx)
+	position := from.Position.Clone()
+	c.stream = s
+	c.group.Go(func() error {
+		err := c.server.Scan(ctx, position, nil, func(t *binlog.Transaction) error {
+			if err := s.room.Acquire(ctx, weight(t)); err != nil {
+				return err
+			}
+			return send(ctx, s.transactions, t)
+		})
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	})
+}
+
+// markDay is mark for the time of a transaction.
+func (c *Capture) markDay(ctx context.Context, t *binlog.Transaction) error {
+	when, err := c.date(ctx, c.run, t)
+	if when.Unix()/60 != c.run.Time.Unix()/60 {
+		c.mark(when)
+	}
+	return err
+}
+
+// mark remembers the front cursor if it is about to enter another day.
+func (c *Capture) mark(next time.Time) {
+	days := chain.Calendar{Zone: c.config.Zone, Grain: "day"}
+	if day := days.Period(next); c.run == c.Cursors[front] && day > days.Period(c.run.Time) {
+		c.marks = slices.DeleteFunc(c.marks, func(m *mark) bool { return m.Day.Time().AddDate(0, 0, keptMarks).Before(next) })
+		c.marks, c.marked = append(c.marks, &mark{Day: day, Cursor: c.run.clone()}), true
+	}
+}
+
+// keptMarks is how many days back a rewind can reach through the binlog.
+const keptMarks = 400

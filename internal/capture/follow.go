@@ -1,0 +1,272 @@
+package capture
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"cdcd/internal/binlog"
+	"cdcd/internal/binlog/rowimage"
+	"cdcd/internal/chain"
+	"cdcd/internal/change"
+)
+
+// effect is one thing that a transaction does to one track: a change, or with a rule an amendment.
+type effect struct {
+	track *track
+	chain.Change
+	rule *chain.Rule
+	set  []byte
+}
+
+// follow takes one transaction into the log. A table that it changes in ways that
+// the binlog does not tell gets no part of it, and is read again as of its end.
+func (c *Capture) follow(ctx context.Context, t *binlog.Transaction) error {
+	if err := c.markDay(ctx, t); err != nil {
+		return err
+	}
+	c.late = c.options.Once && c.run.Position.Covers(c.goal)
+	before := c.run.catalog
+	defined, err := c.advance(ctx, c.run, t)
+	if err != nil {
+		return err
+	}
+	if defined != nil {
+		c.redefine(before, defined)
+	}
+	if !slices.ContainsFunc(t.Tables, c.concerns) {
+		return nil
+	}
+
+	// The first pass finds the tables that cannot follow. A large transaction is then read again.
+	c.effects, c.used = c.effects[:0], c.used[:0]
+	err = t.EachRows(ctx, func(rows *binlog.Rows) error {
+		if t.Large() {
+			c.effects = c.effects[:0]
+		}
+		return c.decode(ctx, t, rows)
+	})
+	if err != nil {
+		return err
+	}
+	c.spreadDoubt()
+	if !t.Large() {
+		c.size += t.Size
+		c.record()
+		return nil
+	}
+	if c.stale {
+		c.index()
+	}
+	return t.EachRows(ctx, func(rows *binlog.Rows) error {
+		c.effects = c.effects[:0]
+		if err := c.decode(ctx, t, rows); err != nil || len(c.effects) == 0 {
+			return err
+		}
+		c.record()
+		if c.size += len(rows.Data); c.size >= batchSize {
+			return c.flush(ctx, true)
+		}
+		return nil
+	})
+}
+
+// concerns reports whether rows of a table can matter to a streaming track.
+func (c *Capture) concerns(m *binlog.TableMap) bool {
+	if c.run.catalog.Tables[m.Name] == nil && c.config.Covers(m.Name.Database) && !c.unlisted[m.Name] {
+		// Its CREATE TABLE was not logged, or the account could not see it before.
+		c.unlisted[m.Name], c.discovered = true, false
+	}
+	return c.streaming[m.Name] != nil || c.run.catalog.Children(m.Name) != nil
+}
+
+// decode adds the effects of one rows event.
+func (c *Capture) decode(ctx context.Context, t *binlog.Transaction, rows *binlog.Rows) error {
+	for _, track := range c.streaming[rows.Table.Name] {
+		if !track.streaming() {
+			continue
+		}
+		v := track.view
+		decoder, err := c.decoders.get(ctx, rows.Table, v.table, v, func() []int { return v.ids })
+		if err == nil {
+			err = decoder.Each(&rows.Event, func(before, after *rowimage.Image) error {
+				if track.appends() {
+					return c.decodeEvent(track, decoder, before, after)
+				}
+				return c.decodeChange(track, decoder, before, after)
+			})
+		}
+		if mismatched(err) {
+			c.run.forget(track.Source)
+		}
+		if untold(err) {
+			c.doubt(track, err.Error())
+		} else if err != nil {
+			return err
+		}
+	}
+	return c.decoders.firings(ctx, c.run.catalog, t, rows, func(h hop, match, set []byte) {
+		plan := c.cascade(h)
+		hidden := plan.hidden
+		if match == nil {
+			hidden = slices.Concat(hidden, plan.followed)
+		}
+		for _, track := range hidden {
+			c.hide(track, "a cascade from "+h.Parent.String())
+		}
+		if !slices.Contains(c.used, plan) {
+			c.used = append(c.used, plan)
+		}
+		for _, rule := range plan.rules {
+			c.effects = append(c.effects, effect{track: c.tracks[rule.Table], Change: chain.Change{Key: match}, rule: rule, set: set})
+		}
+	})
+}
+
+// key returns the key of the row that an image holds or, with a before-image to fill it in, leaves.
+func (k *keys) key(decoder *rowimage.Decoder, shape *change.Shape, before, image *rowimage.Image) ([]byte, error) {
+	if before == nil && !decoder.Has(image, shape.Key...) {
+		return nil, rowimage.ErrAbsent
+	} else if decoder.HasNull(image, shape.Key) {
+		return nil, rowimage.ErrLossy
+	}
+	if cap(k.free) < 256 {
+		k.free = make([]byte, 0, 32<<10)
+	}
+	key, err := decoder.AppendFields(k.free, before, image, shape.Key)
+	if err == nil {
+		k.free = key[len(key):]
+	}
+	return slices.Clip(key), err
+}
+
+// keys hands out keys from shared blocks, to spare an allocation for each.
+type keys struct{ free []byte }
+
+// row returns the whole row of an image, left as bytes if it can be converted later.
+func row(decoder *rowimage.Decoder, op change.Op, before, image *rowimage.Image) (chain.Change, error) {
+	if decoder.Deferrable(image) {
+		return chain.Change{Op: op, Image: image.Bytes, Encoder: decoder}, nil
+	}
+	fields, err := decoder.AppendWhole(nil, before, image)
+	return chain.Change{Op: op, Image: fields, Encoder: chain.Fields{}}, err
+}
+
+func (c *Capture) decodeChange(t *track, decoder *rowimage.Decoder, before, after *rowimage.Image) (err error) {
+	shape := t.view.shape
+	var key []byte
+	if before != nil {
+		if key, err = c.keys.key(decoder, shape, nil, before); err != nil {
+			return err
+		}
+	}
+	if after == nil {
+		c.effects = append(c.effects, effect{track: t, Change: chain.Change{Op: change.OpDelete, Key: key}})
+		return nil
+	}
+	whole, err := row(decoder, change.OpUpsert, before, after)
+	if before != nil && errors.Is(err, rowimage.ErrAbsent) && shape.Options.Where == "" {
+		return c.decodePartial(t, decoder, key, before, after)
+	} else if err != nil {
+		return err
+	}
+	if whole.Key = key; before == nil || decoder.Changes(before, after, shape.Key) {
+		if before != nil {
+			c.effects = append(c.effects, effect{track: t, Change: chain.Change{Op: change.OpDelete, Key: key}})
+		}
+		whole.Op = change.OpInsert
+		whole.Key, err = c.keys.key(decoder, shape, before, after)
+	}
+	c.effects = append(c.effects, effect{track: t, Change: whole})
+	return err
+}
+
+// decodePartial turns an update that names only some columns into an amendment.
+func (c *Capture) decodePartial(t *track, decoder *rowimage.Decoder, key []byte, before, after *rowimage.Image) error {
+	v, cause := t.view, chain.PartialImage
+	if decoder.Changes(before, after, v.shape.Key) {
+		cause = chain.KeyMoved
+	}
+	var columns []int
+	name := []byte{byte(cause)}
+	for i := range v.ids {
+		if decoder.Has(after, i) && (cause == chain.KeyMoved || !slices.Contains(v.shape.Key, i)) {
+			columns, name = append(columns, i), append(name, byte(i>>8), byte(i))
+		}
+	}
+	set, err := decoder.AppendFields(nil, before, after, columns)
+	if err != nil || columns == nil {
+		return err
+	}
+	rule := v.rules[string(name)]
+	if rule == nil {
+		if len(v.rules) == 0 || len(v.rules) > 1000 {
+			v.rules = map[string]*chain.Rule{}
+		}
+		rule = &chain.Rule{Table: t.Target, Shape: v.shape, Amendment: change.Amendment{Match: v.shape.Key, Set: columns}, Cause: cause}
+		v.rules[string(name)] = rule
+	}
+	c.effects = append(c.effects, effect{track: t, Change: chain.Change{Key: key}, rule: rule, set: set})
+	return nil
+}
+
+// decodeEvent adds a change as it is, for append mode. A changed key is a delete and an insert.
+func (c *Capture) decodeEvent(t *track, decoder *rowimage.Decoder, before, after *rowimage.Image) error {
+	add := func(op change.Op, before, image *rowimage.Image) error {
+		event, err := row(decoder, op, before, image)
+		if errors.Is(err, rowimage.ErrAbsent) {
+			c.hide(t, err.Error())
+			event.Image, err = decoder.AppendPresent(nil, before, image)
+		}
+		event.Number = c.run.Time.UnixMicro()
+		c.effects = append(c.effects, effect{track: t, Change: event})
+		return err
+	}
+	switch {
+	case before == nil:
+		return add(change.OpInsert, nil, after)
+	case after == nil:
+		return add(change.OpDelete, before, before)
+	case decoder.Changes(before, after, t.view.shape.Key):
+		return errors.Join(add(change.OpDelete, before, before), add(change.OpInsert, before, after))
+	}
+	return add(change.OpUpsert, before, after)
+}
+
+// spreadDoubt gives up a cascade as a whole if one of its tables has dropped out.
+func (c *Capture) spreadDoubt() {
+	for again := true; again; {
+		again = false
+		for _, plan := range c.used {
+			streaming := slices.IndexFunc(plan.followed, (*track).streaming)
+			if streaming >= 0 && slices.ContainsFunc(plan.followed, func(t *track) bool { return !t.streaming() }) {
+				c.doubt(plan.followed[streaming], "a cascade through a table that is being read again")
+				again = true
+			}
+		}
+	}
+}
+
+// record moves the transaction's effects into the log.
+func (c *Capture) record() {
+	var t *track
+	var period change.Period
+	for i := range c.effects {
+		e := &c.effects[i]
+		if e.track != t {
+			t, period = e.track, e.track.calendar.Period(c.run.Time)
+		}
+		switch {
+		case !t.streaming():
+		case e.rule != nil:
+			c.pending.Amend(e.rule, period, e.Key, e.set)
+		default:
+			c.pending.Put(t.Target, t.view.shape, period, e.Change)
+		}
+	}
+	c.size += len(c.effects) * effectOverhead
+	clear(c.effects)
+}
+
+// effectOverhead is roughly the memory that the log takes for a change, besides its image.
+const effectOverhead = 64

@@ -1,0 +1,131 @@
+package capture
+
+import (
+	"cdcd/internal/binlog/ddl"
+	"cdcd/internal/binlog/schema"
+	"cdcd/internal/chain"
+	"cdcd/internal/change"
+)
+
+// hide notes that rows of a table changed without the binlog saying how.
+func (c *Capture) hide(t *track, reason string) {
+	if !t.appends() {
+		c.doubt(t, reason)
+	} else if t.streaming() {
+		day := t.calendar.Period(c.run.Time)
+		c.lose(t, t.calendar.Gap(day, day+1, reason))
+	}
+}
+
+// doubt takes a table out of the stream, to be read as of the running cursor.
+func (c *Capture) doubt(t *track, reason string) {
+	if t.Read == nil {
+		t.Read = &reading{Reason: reason, Since: t.calendar.Period(c.run.Time), late: c.late}
+		c.dirty[t], c.stale = true, true
+	}
+}
+
+func (c *Capture) lose(t *track, gap *change.Gap) {
+	if gap != nil && (t.lastGap == nil || *gap != *t.lastGap) {
+		c.log.Error("days are approximate; see cdcd.gaps", "table", t.Source, "first", gap.First, "last", gap.Last, "cause", gap.Reason)
+		t.lastGap = gap
+		c.pending.Add(change.Step{Kind: change.Lost, Table: t.Target, Period: t.calendar.Period(c.Cursors[t.Cursor].Time), Gap: gap})
+	}
+}
+
+// outcome sums up a transaction's statements for one name.
+type outcome struct {
+	// emptied is set when the table is known to have no rows, and hidden when they changed in an unknown way.
+	emptied, hidden bool
+	reason          string
+}
+
+func outcomes(effects []ddl.Effect) map[schema.Name]outcome {
+	all := map[schema.Name]outcome{}
+	for _, e := range effects {
+		o := all[e.Name]
+		o.reason, o.hidden = e.Reason, o.hidden || e.Kind >= ddl.Written
+		if e.Kind != ddl.Altered {
+			o.emptied = e.Kind == ddl.Emptied
+		}
+		all[e.Name] = o
+	}
+	return all
+}
+
+// redefine brings the running cursor's tracks to the catalog that statements have left.
+func (c *Capture) redefine(before *schema.Catalog, effects []ddl.Effect) {
+	changed := outcomes(effects)
+	for name := range changed {
+		if c.run.catalog.Tables[name] != nil {
+			c.enlist(name, nil)
+		}
+	}
+	for _, t := range c.sorted() {
+		o, touched := changed[t.Source]
+		if touched && !t.halted && t.entry != nil && before != c.run.catalog {
+			t.stopped = "" // the statement may have been the fix
+		}
+		if c.Cursors[t.Cursor] != c.run || t.Read != nil || t.stopped != "" {
+			continue
+		}
+		table := c.run.catalog.Tables[t.Source]
+		switch {
+		case table == nil && touched && t.view != nil:
+			c.empty(t, c.run, nil)
+		case table == nil:
+		case !c.run.catalog.Understood(t.Source):
+			c.doubt(t, effects[0].Reason)
+		case touched:
+			c.reshape(t, table, o)
+		}
+	}
+	c.stale = true
+	c.index()
+}
+
+// reshape takes the cheap path where a statement plainly left a table's values alone.
+func (c *Capture) reshape(t *track, table *schema.Table, o outcome) {
+	v, err := t.project(table)
+	switch {
+	case err != nil:
+		c.doubt(t, o.reason)
+	case o.emptied && !o.hidden:
+		c.empty(t, c.run, v)
+	case t.appends() && t.Loaded:
+		if o.hidden || t.view == nil || v.table.Lineage != t.view.table.Lineage {
+			c.hide(t, o.reason)
+		}
+		c.define(t, c.run, v)
+	case o.hidden || t.view == nil || !v.continues(t.view):
+		c.doubt(t, o.reason)
+	default:
+		c.define(t, c.run, v)
+	}
+}
+
+// empty ends every row of a table as of a cursor. It goes on with a view, or has been dropped.
+func (c *Capture) empty(t *track, at *cursor, v *view) {
+	period := t.calendar.Period(at.Time)
+	if t.Loaded && t.appends() && t.view != nil {
+		c.pending.Put(t.Target, t.view.shape, period, chain.Change{Op: change.OpTruncate, Number: at.Time.UnixMicro()})
+	} else if t.Loaded && !t.appends() {
+		c.pending.Add(t.step(change.Clear, period))
+	}
+	if t.view = nil; v != nil {
+		c.define(t, at, v)
+	}
+}
+
+// define sends a view's shape, unless the sink has it.
+func (c *Capture) define(t *track, at *cursor, v *view) {
+	if t.view = v; t.Shape != v.digest() || !t.Loaded {
+		step := t.step(change.Define, t.calendar.Period(at.Time))
+		step.Shape = v.shape
+		c.pending.Add(step)
+		if !t.Loaded {
+			t.Streamed = t.calendar.Day(step.Period) + 1
+		}
+		t.Shape, t.KeyNames, t.Loaded, c.dirty[t] = v.digest(), v.keyNames(), true, true
+	}
+}

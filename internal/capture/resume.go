@@ -1,0 +1,229 @@
+package capture
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"cdcd/internal/binlog"
+	"cdcd/internal/binlog/schema"
+	"cdcd/internal/chain"
+	"cdcd/internal/change"
+	"cdcd/internal/config"
+)
+
+// resume holds the stored state against the configuration and the server.
+func (c *Capture) resume(ctx context.Context) error {
+	if len(c.Cursors) == 0 {
+		at, err := c.present(ctx, schema.NewCatalog())
+		c.Zone, c.Cursors[front] = c.config.Timezone, at
+		return err
+	}
+	if err := c.configure(c.config); err != nil {
+		return err
+	}
+	for _, t := range c.sorted() {
+		if reason, ok := c.options.Halted[t.Target]; ok {
+			t.halted = true
+			c.stop(t, reason)
+		} else if t.entry == nil {
+			c.stop(t, change.Unconfigured)
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(c.Cursors)) {
+		if err := c.resumeCursor(ctx, id); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// present returns a cursor at the end of the binlog.
+func (s *source) present(ctx context.Context, catalog *schema.Catalog) (*cursor, error) {
+	position, err := s.server.Start(ctx)
+	if err != nil {
+		return nil, err
+	}
+	tick, err := s.server.Tick(ctx)
+	return &cursor{Position: position, Time: tick.Time, catalog: catalog}, err
+}
+
+// configure gives each stored track its entry, and refuses what cannot change on an existing history.
+func (s *state) configure(cfg *config.Config) error {
+	if s.Zone != cfg.Timezone {
+		return config.Errorf("timezone: is %s, but this history was built with %s, and its days cannot be moved; "+
+			"change it back, or start a new history with another \"name:\" and \"into:\"", cfg.Timezone, s.Zone)
+	}
+	for _, t := range s.sorted() {
+		t.calendar = chain.Calendar{Zone: cfg.Zone, Grain: t.Options.Grain}
+		entries := cfg.Select(t.Source.Database, t.Source.Table)
+		for _, entry := range entries {
+			wanted := newSettings(t.Source, &entry, cfg.Timezone)
+			// An entry that takes the place of this one under another name would leave the history behind.
+			moved := s.tracks[entry.Into] == nil && entry.Mode == t.Options.Mode && t.Status.Reason != change.Unconfigured &&
+				!slices.ContainsFunc(entries, func(e config.Table) bool { return e.Into == t.Target })
+			option := t.convention(&wanted)
+			if option == "key" && t.Status.State == change.Stopped {
+				option = "" // naming another key is the way out of some stops
+			}
+			switch {
+			case moved && t.Loaded:
+				return refuseChange(t, "into")
+			case entry.Into != t.Target:
+				continue
+			case option != "" && t.Loaded:
+				return refuseChange(t, option)
+			case !t.selects(&wanted) && t.Read == nil && t.Loaded:
+				t.Read = &reading{Reason: "its options changed", Since: t.calendar.Period(s.Cursors[t.Cursor].Time)}
+			case t.Read != nil && (option != "" || !t.selects(&wanted)):
+				t.Read.Planned = nil
+			}
+			t.settings, t.entry, t.calendar.Grain, s.dirty[t] = wanted, &entry, wanted.Options.Grain, true
+		}
+	}
+	return nil
+}
+
+func refuseChange(t *track, option string) error {
+	return config.Errorf("%s: \"%s:\" cannot change on the existing history %s; change it back, or keep that entry and list "+
+		"the table again with the new option and another \"into:\" (cdcd import --zipper can copy the past across)", t.Source, option, t.Target)
+}
+
+func (c *Capture) resumeCursor(ctx context.Context, id int) (err error) {
+	at := c.Cursors[id]
+	tracks := slices.DeleteFunc(c.sorted(), func(t *track) bool { return t.Cursor != id })
+	if id != front && !slices.ContainsFunc(tracks, func(t *track) bool { return t.stopped == "" }) {
+		return nil
+	}
+	var next *cursor
+	position, err := c.server.Resume(ctx, at.Position)
+	_, refused := errors.AsType[change.Refusal](err)
+	switch {
+	case errors.Is(err, binlog.ErrPurged):
+		c.log.Error("the binlog was purged past the stored position; reading the tables again", "position", at.Position)
+		next, err = c.oldest(ctx, at.catalog, at.Time)
+	case refused && c.options.NewSource:
+		if next, err = c.present(ctx, forgetAll(at.catalog)); err == nil {
+			next.Time = chain.CommitTime(at.Time, next.Time, next.Time)
+		}
+	default:
+		at.Position = position
+		return err
+	}
+	if err != nil {
+		return err
+	}
+	for _, t := range tracks {
+		if t.Read == nil && t.Loaded {
+			t.Read = &reading{Since: t.calendar.Period(at.Time)}
+		}
+		if c.dirty[t] = true; t.Read != nil {
+			t.Read.Planned, t.Read.Missed = nil, true
+			t.Read.Reason = map[bool]string{true: "the source was replaced", false: binlog.ErrPurged.Error()}[refused]
+		}
+		if next.catalog.Tables[t.Source] == nil { // it may have been created since
+			next.catalog.Tables[t.Source] = schema.NewTable(t.Source)
+		}
+	}
+	if c.Cursors[id] = next; id == front {
+		c.marks, c.marked = nil, true
+	}
+	return nil
+}
+
+// discover finds the tables that the configuration selects and no track has. The
+// stream has caught up, so they are not just tables whose CREATE is still to come.
+func (c *Capture) discover(ctx context.Context) error {
+	if err := c.learn(ctx, c.run); err != nil {
+		return err
+	}
+	names := c.run.catalog.Names()
+	var databases []string
+	for _, entry := range c.config.Tables {
+		matches := slices.ContainsFunc(names, func(n schema.Name) bool { return entry.Matches(n.Database, n.Table) })
+		if !matches && !entry.IsPattern() {
+			database, table, _ := strings.Cut(entry.Name, ".")
+			c.enlist(schema.Name{Database: database, Table: table}, nil)
+		} else if !matches {
+			c.log.Warn("a pattern matches no table yet", "pattern", entry.Name)
+		}
+	}
+	var oldest *cursor
+	for _, name := range names {
+		for _, t := range c.enlist(name, &reading{Reason: "first load"}) {
+			if databases = append(databases, name.Database); !*t.entry.History.Backfill {
+				continue
+			}
+			if oldest == nil {
+				var err error
+				if oldest, err = c.backfillStart(ctx); err != nil {
+					return err
+				}
+			}
+			c.place(t, oldest.clone())
+		}
+	}
+	c.discovered, c.stale = true, true
+	if databases == nil {
+		return nil
+	}
+	return c.server.CheckLogged(ctx, slices.Compact(databases))
+}
+
+func (c *Capture) backfillStart(ctx context.Context) (*cursor, error) {
+	at, err := c.oldest(ctx, c.run.catalog, time.Time{})
+	if err != nil {
+		return nil, err
+	}
+	return at, c.learn(ctx, at)
+}
+
+// enlist gives a source table the tracks that it lacks, on the running cursor. With a
+// first load it returns those that are to begin it.
+func (c *Capture) enlist(name schema.Name, load *reading) (loading []*track) {
+	for _, entry := range c.config.Select(name.Database, name.Table) {
+		t := c.tracks[entry.Into]
+		if t == nil || !t.Loaded && t.entry == nil {
+			t = &track{settings: newSettings(name, &entry, c.Zone), entry: &entry, Group: c.groupOf(name)}
+			t.calendar = chain.Calendar{Zone: c.config.Zone, Grain: t.Options.Grain}
+			for id, at := range c.Cursors {
+				if at == c.run {
+					c.move(t, id)
+				}
+			}
+			c.tracks[t.Target] = t
+		}
+		if t.Source != name {
+			c.log.Error("table left out, since another writes to its target; give it another \"into:\"", "table", name, "target", t.Target)
+		} else if load != nil && t.Read == nil && t.view == nil && t.stopped == "" && c.Cursors[t.Cursor] == c.run {
+			if t.Loaded { // it was dropped, and is back without a CREATE TABLE in the log
+				c.doubt(t, "the table appeared")
+				continue
+			}
+			t.Read, c.dirty[t] = new(*load), true
+			loading = append(loading, t)
+		}
+	}
+	return loading
+}
+
+// groupOf returns the group of a table tied to this one by cascades, or a new one.
+func (c *Capture) groupOf(name schema.Name) int {
+	catalog := c.run.catalog
+	family := append(catalog.Ancestors(name), name)
+	for _, ancestor := range slices.Clone(family) {
+		family = append(family, catalog.Descendants(ancestor)...)
+	}
+	for _, member := range family {
+		for _, entry := range c.config.Select(member.Database, member.Table) {
+			if t := c.tracks[entry.Into]; t != nil {
+				return t.Group
+			}
+		}
+	}
+	c.Groups++
+	return c.Groups - 1
+}

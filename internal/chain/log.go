@@ -1,0 +1,203 @@
+package chain
+
+import (
+	"slices"
+
+	"cdcd/internal/change"
+)
+
+// Log gathers a run of the stream and gives it back as few, large steps.
+//
+// It works in rounds: first one set of changes per table, then the amendments.
+// A change joins the current round if moving it ahead of the round's amendments
+// cannot alter the outcome. Periods come out in order, because closing a chain on
+// Tuesday needs Monday's version to exist.
+type Log struct {
+	done   []pending
+	sets   []pending
+	amends []*amends
+	tables map[string]*round
+}
+
+type pending struct {
+	step change.Step
+	set  *Set
+}
+
+// round is one table's part in the current round.
+type round struct {
+	period change.Period
+	set    *Set
+	// amends are those that may read or change the table.
+	amends []*amends
+}
+
+// Rule describes a kind of amendment. Equal rules must be the same pointer.
+type Rule struct {
+	Table     string
+	Shape     *change.Shape
+	Amendment change.Amendment
+	// Cause decides what the amendment may be reordered with.
+	Cause Cause
+}
+
+// Cause is what brought an amendment about.
+type Cause int
+
+// The causes of amendments.
+const (
+	PartialImage Cause = iota
+	ParentDeleted
+	ParentUpdated
+	KeyMoved
+)
+
+// Tables lists the targets that the rule may read or change.
+func (r *Rule) Tables() []string {
+	tables := []string{r.Table}
+	for _, link := range r.Amendment.Links {
+		tables = append(tables, link.Child)
+	}
+	return tables
+}
+
+type amends struct {
+	rule *Rule
+	step change.Step
+	// values holds every value matched or, where that matters, assigned.
+	values map[string]bool
+	count  int64
+}
+
+// Put adds a change to one key.
+func (l *Log) Put(table string, shape *change.Shape, period change.Period, c Change) {
+	r := l.round(table, period)
+	if slices.ContainsFunc(r.amends, func(a *amends) bool { return a.precedes(table, c) }) {
+		l.endRound()
+		r = l.round(table, period)
+	}
+	if r.set == nil {
+		r.set = NewSet(shape)
+		l.sets = append(l.sets, pending{change.Step{Kind: change.Changes, Table: table, Period: period}, r.set})
+	}
+	r.set.KeepLast(c)
+}
+
+// precedes reports whether the amendments must be applied before c.
+func (a *amends) precedes(table string, c Change) bool {
+	switch a.rule.Cause {
+	case PartialImage, KeyMoved:
+		return a.rule.Cause == KeyMoved || a.values[string(c.Key)]
+	case ParentDeleted:
+		if c.Op == change.OpDelete {
+			return false // the row outlived the cascade, and brings its own
+		}
+		if a.rule.Table == table && len(a.rule.Amendment.Links) == 0 {
+			parent := c.Encoder.Pick(c.Image, a.rule.Amendment.Match)
+			return parent == nil || a.values[string(parent)]
+		}
+	case ParentUpdated:
+	}
+	return true
+}
+
+// Amend adds an amendment of the rows that hold match. Set is nil to delete them or assign NULL.
+func (l *Log) Amend(rule *Rule, period change.Period, match, set []byte) {
+	for _, table := range rule.Tables() {
+		if r := l.tables[table]; r != nil && (r.period != period ||
+			slices.ContainsFunc(r.amends, func(a *amends) bool { return a.conflicts(rule, match) })) {
+			l.endRound()
+		}
+	}
+	r := l.round(rule.Table, period)
+	i := slices.IndexFunc(r.amends, func(a *amends) bool { return a.rule == rule })
+	if i < 0 {
+		i = len(r.amends)
+		a := &amends{rule: rule, values: map[string]bool{},
+			step: change.Step{Kind: change.Amend, Table: rule.Table, Period: period, Amendment: &rule.Amendment}}
+		l.amends = append(l.amends, a)
+		for _, table := range rule.Tables() {
+			involved := l.round(table, period)
+			involved.amends = append(involved.amends, a)
+		}
+	}
+	r.amends[i].add(match, set)
+}
+
+// conflicts reports whether the amendments cannot share a round with a later one.
+func (a *amends) conflicts(rule *Rule, match []byte) bool {
+	switch {
+	case a.rule.Cause != rule.Cause || rule.Cause == KeyMoved:
+		return true
+	case rule.Cause == ParentUpdated && a.rule != rule:
+		return true
+	}
+	return rule.Cause != ParentDeleted && a.values[string(match)]
+}
+
+func (a *amends) add(match, set []byte) {
+	if a.values[string(match)] && a.rule.Cause == ParentDeleted {
+		return
+	}
+	a.count++
+	a.values[string(match)] = true
+	columns := len(a.rule.Shape.Columns)
+	a.step.Rows = change.AppendSparse(a.step.Rows, columns, a.rule.Amendment.Match, match, change.OpMatch, a.count)
+	if set != nil {
+		a.step.Rows = change.AppendSparse(a.step.Rows, columns, a.rule.Amendment.Set, set, change.OpSet, a.count)
+		if a.rule.Cause == ParentUpdated {
+			a.values[string(set)] = true
+		}
+	}
+}
+
+// Add appends a step after all that the log holds for its table.
+func (l *Log) Add(step change.Step) {
+	if l.tables[step.Table] != nil {
+		l.endRound()
+	}
+	l.done = append(l.done, pending{step: step})
+}
+
+// Empty reports whether the log holds nothing.
+func (l *Log) Empty() bool { return len(l.done)+len(l.tables) == 0 }
+
+// Take empties the log into steps.
+func (l *Log) Take() ([]change.Step, error) {
+	l.endRound()
+	steps := make([]change.Step, len(l.done))
+	for i, p := range l.done {
+		steps[i] = p.step
+		if p.set != nil {
+			if err := p.set.Encode(&steps[i]); err != nil {
+				return nil, &change.TableError{Table: p.step.Table, Reason: err.Error()}
+			}
+		}
+	}
+	l.done = nil
+	return steps, nil
+}
+
+func (l *Log) round(table string, period change.Period) *round {
+	r := l.tables[table]
+	if r != nil && r.period == period {
+		return r
+	}
+	if r != nil {
+		l.endRound()
+	}
+	if l.tables == nil {
+		l.tables = map[string]*round{}
+	}
+	r = &round{period: period}
+	l.tables[table] = r
+	return r
+}
+
+func (l *Log) endRound() {
+	l.done = append(l.done, l.sets...)
+	for _, a := range l.amends {
+		l.done = append(l.done, pending{step: a.step})
+	}
+	l.sets, l.amends, l.tables = nil, nil, nil
+}

@@ -1,0 +1,93 @@
+package change
+
+import "encoding/binary"
+
+// Rows are tuples of PostgreSQL's binary COPY format, so that apply passes them
+// on untouched. A plain row has a field for each column and one for raw values.
+// A change row adds an Op and a number.
+
+// Op says what a change row means.
+type Op int16
+
+// The operations of change rows.
+const (
+	// OpUpsert is the key's new row.
+	OpUpsert Op = iota
+	// OpInsert is an upsert whose key the source did not hold before.
+	OpInsert
+	// OpDelete holds only the key.
+	OpDelete
+	// OpMatch and OpSet are the halves of an amendment.
+	OpMatch
+	OpSet
+	// OpDuplicate marks a key that two source rows hold at once.
+	OpDuplicate
+	// OpTruncate notes, in append mode, that every row went at once.
+	OpTruncate
+)
+
+// BeginPlain starts a plain row of a table with so many columns.
+func BeginPlain(dst []byte, columns int) []byte {
+	return binary.BigEndian.AppendUint16(dst, uint16(columns+1))
+}
+
+// BeginChange starts a change row; EndChange follows its columns and raw values.
+func BeginChange(dst []byte, columns int) []byte { return BeginPlain(dst, columns+2) }
+
+// EndChange finishes a change row.
+func EndChange(dst []byte, op Op, number int64) []byte {
+	return AppendInt64(AppendInt16(dst, int16(op)), number)
+}
+
+// AppendSparse appends a change row whose given columns hold the given fields,
+// and whose other columns are NULL.
+func AppendSparse(dst []byte, columns int, at []int, fields []byte, op Op, number int64) []byte {
+	dst = BeginChange(dst, columns)
+	for column := range columns + 1 {
+		dst = append(dst, fieldFor(column, at, fields)...)
+	}
+	return EndChange(dst, op, number)
+}
+
+func fieldFor(column int, at []int, fields []byte) []byte {
+	for _, i := range at {
+		n := 4 + max(0, int(int32(binary.BigEndian.Uint32(fields))))
+		if i == column {
+			return fields[:n]
+		}
+		fields = fields[n:]
+	}
+	return null
+}
+
+var null = []byte{0xff, 0xff, 0xff, 0xff}
+
+// AppendNull appends a NULL field.
+func AppendNull(dst []byte) []byte { return append(dst, null...) }
+
+// AppendInt16 appends a two-byte field.
+func AppendInt16(dst []byte, v int16) []byte { return append(dst, 0, 0, 0, 2, byte(v>>8), byte(v)) }
+
+// AppendInt32 appends a four-byte field.
+func AppendInt32(dst []byte, v int32) []byte {
+	return binary.BigEndian.AppendUint64(dst, 4<<32|uint64(uint32(v)))
+}
+
+// AppendInt64 appends an eight-byte field.
+func AppendInt64(dst []byte, v int64) []byte {
+	return binary.BigEndian.AppendUint64(append(dst, 0, 0, 0, 8), uint64(v))
+}
+
+// AppendBytes appends a field of any length.
+func AppendBytes(dst, v []byte) []byte {
+	return append(binary.BigEndian.AppendUint32(dst, uint32(len(v))), v...)
+}
+
+// OpenField starts a field whose length is not yet known. CloseField takes the offset returned.
+func OpenField(dst []byte) ([]byte, int) { return append(dst, 0, 0, 0, 0), len(dst) }
+
+// CloseField ends the field opened at the offset.
+func CloseField(dst []byte, at int) []byte {
+	binary.BigEndian.PutUint32(dst[at:], uint32(len(dst)-at-4))
+	return dst
+}

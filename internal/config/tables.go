@@ -1,0 +1,141 @@
+package config
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Table is one entry of the tables list: a name or a pattern, with its options.
+type Table struct {
+	Name    string   `yaml:"name"`
+	Into    string   `yaml:"into"`
+	Mode    string   `yaml:"mode"`
+	Key     []string `yaml:"key"`
+	Exclude []string `yaml:"exclude"`
+	Ignore  []string `yaml:"ignore"`
+	Where   string   `yaml:"where"`
+	History History  `yaml:"history"`
+
+	database, table *regexp.Regexp
+}
+
+// IsPattern reports whether the entry may match several tables.
+func (t *Table) IsPattern() bool { return strings.ContainsAny(t.Name, "*?") }
+
+// shadow matches the working copies of gh-ost, pt-online-schema-change and the server itself.
+var shadow = regexp.MustCompile(`^(_.+_(gho|ghc|ghk|del|new|old)|_[0-9_]+_.+_old|#sql.*)$`)
+
+var systemDatabases = []string{"mysql", "sys", "information_schema", "performance_schema"}
+
+// IsSystem reports whether a database belongs to the server rather than to its users.
+func IsSystem(database string) bool { return slices.Contains(systemDatabases, database) }
+
+// Matches reports whether the entry selects a source table.
+func (t *Table) Matches(database, table string) bool {
+	if t.IsPattern() && (IsSystem(database) || shadow.MatchString(table)) {
+		return false
+	}
+	return t.database.MatchString(database) && t.table.MatchString(table)
+}
+
+// Covers reports whether any entry may select a table of the database.
+func (c *Config) Covers(database string) bool {
+	return slices.ContainsFunc(c.Tables, func(t Table) bool {
+		return t.database.MatchString(database) && (!t.IsPattern() || !IsSystem(database))
+	})
+}
+
+// Select returns the entries for a source table, with Into filled in: those that
+// name it or, if there are none, the first pattern that matches.
+func (c *Config) Select(database, table string) []Table {
+	var named, matched []Table
+	for _, t := range c.Tables {
+		if !t.Matches(database, table) {
+			continue
+		}
+		if t.Into == "" {
+			t.Into = database + "." + table + "_his"
+		}
+		if t.IsPattern() {
+			matched = append(matched, t)
+		} else {
+			named = append(named, t)
+		}
+	}
+	if named != nil {
+		return named
+	}
+	return matched[:min(1, len(matched))]
+}
+
+// FoldCase makes entries match in any letter case, as a source with
+// lower_case_table_names does.
+func (c *Config) FoldCase() *Config {
+	folded := *c
+	folded.Tables = slices.Clone(c.Tables)
+	for i := range folded.Tables {
+		t := &folded.Tables[i]
+		t.Name = strings.ToLower(t.Name)
+		t.compile()
+	}
+	return &folded
+}
+
+func (t *Table) compile() {
+	glob := func(pattern string) *regexp.Regexp {
+		pattern = strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(pattern))
+		return regexp.MustCompile("(?s)^" + pattern + "$")
+	}
+	database, table, _ := strings.Cut(t.Name, ".")
+	t.database, t.table = glob(database), glob(table)
+}
+
+func qualified(name string) bool {
+	before, after, _ := strings.Cut(name, ".")
+	return before != "" && after != ""
+}
+
+func (c *Config) validateTables(d *document) {
+	if len(c.Tables) == 0 {
+		d.fault("tables", "is required; list names such as app.users or patterns such as app.*")
+	}
+	targets := map[string]bool{}
+	for i := range c.Tables {
+		t, path := &c.Tables[i], fmt.Sprintf("tables[%d]", i)
+		t.compile()
+		if !qualified(t.Name) {
+			d.fault(path, "%q is not database.table; write a name such as app.users or a pattern such as app.*", t.Name)
+		}
+		if t.Mode == "" {
+			t.Mode = "history"
+		}
+		d.choice(path+".mode", &t.Mode, "history", "current", "append")
+		t.History.validate(d, path+".history", c.History)
+
+		target := t.Into
+		switch {
+		case target == "":
+			target = t.Name + "_his"
+		case t.IsPattern():
+			d.fault(path+".into", "cannot serve a pattern; name the table")
+		case !qualified(target):
+			d.fault(path+".into", "%q is not schema.table", target)
+		}
+		if targets[target] {
+			d.fault(path, "two entries write to %s; remove one, or give it another \"into\"", target)
+		}
+		targets[target] = true
+		for _, column := range t.Key {
+			if HasColumn(t.Exclude, column) || HasColumn(t.Ignore, column) {
+				d.fault(path+".key", "%s is excluded or ignored, so it cannot be part of the key", column)
+			}
+		}
+	}
+}
+
+// HasColumn looks for a column in a list, in any letter case as MySQL does.
+func HasColumn(list []string, column string) bool {
+	return slices.ContainsFunc(list, func(name string) bool { return strings.EqualFold(name, column) })
+}

@@ -1,0 +1,179 @@
+// Package pipeline wires capture to apply, directly or through Kafka, and keeps them
+// going: leases, retries, back-pressure and shutdown.
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"cdcd/internal/capture"
+	"cdcd/internal/change"
+	"cdcd/internal/config"
+	"cdcd/internal/sink"
+)
+
+// Observer is told how the pipeline is doing.
+type Observer interface {
+	// Applied follows each batch that reached the sink, and Captured each that reached Kafka.
+	Applied(*change.Batch)
+	Captured(*change.Batch)
+	// Outage says that a part is failing or, with nil, working again.
+	Outage(part string, err error)
+	// Standby says whether a part is waiting for another process to end.
+	Standby(part string, waiting bool)
+}
+
+// Pipeline is one process's part in a pipeline.
+type Pipeline struct {
+	Config   *config.Config
+	Log      *slog.Logger
+	Observer Observer
+	// Once ends the run when all that was committed before it has been handled.
+	Once bool
+	// NewSource accepts a source that the history did not come from.
+	NewSource bool
+	// Reseed starts a new stream in Kafka from the sink's checkpoint.
+	Reseed bool
+}
+
+// Run captures and applies.
+func (p *Pipeline) Run(ctx context.Context) error {
+	return p.direct(ctx, nil)
+}
+
+// direct runs without Kafka. Edit, if set, takes the lead from any other process and changes the state first.
+func (p *Pipeline) direct(ctx context.Context, edit func(change.State) (change.State, error)) error {
+	options := capture.Options{Once: p.Once, NewSource: p.NewSource, Halted: map[string]string{}}
+	goal := &capture.Goal{Config: p.Config}
+	return p.retry(ctx, "run", func(ctx context.Context, working func()) error {
+		err := p.lead(ctx, "run", edit != nil, func(s *sink.Sink) (bool, error) {
+			return p.reached(ctx, s, goal)
+		}, func(ctx context.Context) error {
+			s, err := sink.Open(ctx, p.Config)
+			if err != nil {
+				return err
+			}
+			defer s.Close()
+			a, err := p.directApplier(ctx, s)
+			if err != nil {
+				return err
+			}
+			if edit != nil {
+				changed, err := edit(a.State)
+				if err == nil {
+					err = a.Commit(ctx, &change.Batch{State: changed}, nil)
+				}
+				if err != nil {
+					return err
+				}
+				a.State.Update(changed)
+				edit = nil
+			}
+			return p.pump(ctx, a.State, options, func(ctx context.Context, batch *change.Batch) error {
+				for i := range batch.Steps {
+					if err := a.Step(ctx, &batch.Steps[i], nil); err != nil {
+						return err
+					}
+				}
+				if !batch.More {
+					if err := a.Commit(ctx, batch, nil); err != nil {
+						return err
+					}
+					working()
+				}
+				p.Observer.Applied(batch)
+				return nil
+			})
+		})
+		// The table stays at the checkpoint, and the others go on from there.
+		if fault, ok := errors.AsType[*change.TableError](err); ok && options.Halted[fault.Table] == "" {
+			options.Halted[fault.Table] = fault.Reason
+			return errAgain
+		}
+		return err
+	})
+}
+
+func (p *Pipeline) directApplier(ctx context.Context, s *sink.Sink) (*sink.Applier, error) {
+	return s.Applier(ctx, 0)
+}
+
+// pump runs capture into a consumer. One batch is built and one waits while a third is consumed.
+func (p *Pipeline) pump(ctx context.Context, state change.State, options capture.Options, consume func(context.Context, *change.Batch) error) error {
+	batches := make(chan *change.Batch, 1)
+	g, ctx := errgroup.WithContext(ctx)
+	g.Go(func() error {
+		defer close(batches)
+		return capture.Run(ctx, p.Config, state, options, batches, p.Log)
+	})
+	g.Go(func() error {
+		for batch := range batches {
+			if err := consume(ctx, batch); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return g.Wait()
+}
+
+// lead runs work while this process holds the pipeline's lease, and waits as a standby until it does.
+// A run that is meant to end may find, by done, that the leader has done its work for it.
+func (p *Pipeline) lead(ctx context.Context, part string, force bool, done func(*sink.Sink) (bool, error), work func(context.Context) error) error {
+	s, err := sink.Open(ctx, p.Config)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	if err := s.Install(ctx); err != nil {
+		return err
+	}
+	for tries := 0; ; tries++ {
+		leased, err := s.Lease(ctx, force)
+		if err != nil {
+			return err
+		} else if leased {
+			break
+		}
+		// A leader that has just ended takes a moment to let go.
+		if tries == 2 {
+			p.Log.Info("another process leads this pipeline; waiting as a standby", "part", part)
+			p.Observer.Standby(part, true)
+		}
+		if p.Once && tries >= 2 {
+			if finished, err := done(s); finished || err != nil {
+				return err
+			}
+		}
+		if err := sleep(ctx, time.Duration(min(tries+1, 10))*50*time.Millisecond); err != nil {
+			return err
+		}
+	}
+	p.Observer.Standby(part, false)
+	ctx, cancel := context.WithCancelCause(ctx)
+	held := make(chan struct{})
+	go func() {
+		cancel(s.Hold(ctx))
+		close(held)
+	}()
+	if err = work(ctx); ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	cancel(nil)
+	<-held
+	return err
+}
+
+// reached reports whether the sink holds everything up to a goal.
+func (p *Pipeline) reached(ctx context.Context, s *sink.Sink, goal *capture.Goal) (bool, error) {
+	lanes, err := s.Lanes(ctx)
+	reached := len(lanes) > 0
+	for i := 0; i < len(lanes) && reached && err == nil; i++ {
+		reached, err = goal.Reached(ctx, lanes[i].State)
+	}
+	return reached, err
+}

@@ -1,0 +1,208 @@
+package sink
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"cdcd/internal/change"
+)
+
+// Applier writes one lane's batches. Rows and checkpoint commit together, so after
+// any error the only way on is a new Applier, which reads the checkpoint again.
+type Applier struct {
+	*Sink
+	Lane
+	tables map[string]*table
+	// open is set inside a transaction, and touched holds the tables that it has changed.
+	open    bool
+	touched map[*table]bool
+	// at is where the present step is in Kafka.
+	at json.RawMessage
+}
+
+// Applier takes over a lane: it ends any writer that is left, and reads the checkpoint.
+func (s *Sink) Applier(ctx context.Context, lane int) (*Applier, error) {
+	a := &Applier{Sink: s, touched: map[*table]bool{}}
+	s.begin("READ COMMITTED")
+	s.queue(s.evict(writeLock, lane), fmt.Sprintf("INSERT INTO cdcd.lane (pipeline, lane) VALUES (%s, %d) ON CONFLICT DO NOTHING", literal(s.pipeline), lane))
+	// The update also waits for a commit that is still in flight.
+	lanes, err := query[Lane](ctx, s, `UPDATE cdcd.lane SET fence = fence + 1 WHERE pipeline = $1 AND lane = $2
+		RETURNING lane, fence, mark`, s.pipeline, lane)
+	if err == nil {
+		a.Lane = lanes[0]
+		a.State, err = s.state(ctx, lane)
+	}
+	if err == nil {
+		a.tables, err = s.tables(ctx)
+	}
+	if err == nil {
+		err = s.run(ctx, "COMMIT")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("sink: %w", err)
+	}
+	return a, nil
+}
+
+func (a *Applier) start(ctx context.Context) error {
+	if a.open {
+		return nil
+	}
+	a.open = true
+	a.begin("READ COMMITTED")
+	a.byIndex(true)
+	a.queue("SET LOCAL idle_in_transaction_session_timeout = 0", fmt.Sprintf("SELECT pg_advisory_xact_lock_shared(%d, %d)", writeLock, a.lockKey(a.Number)))
+	return a.raiseFence(ctx, a.Number, a.Fence)
+}
+
+// Step applies one step in the open transaction. At says where it is in Kafka, if it came from there.
+// An error that concerns only the step's table is a *change.TableError.
+func (a *Applier) Step(ctx context.Context, step *change.Step, at json.RawMessage) error {
+	if err := a.start(ctx); err != nil {
+		return err
+	}
+	t, err := a.table(ctx, step.Table)
+	if err != nil {
+		return err
+	}
+	if a.touched[t] = true; t.lane != a.Number {
+		t.lane = a.Number
+		a.queue(fmt.Sprintf("UPDATE cdcd.target SET lane = %d WHERE id = %d", t.lane, t.id))
+	}
+	if a.at = at; step.Kind != change.Report {
+		t.noteDay(step, at)
+	}
+	if err = t.apply(ctx, a, step); err == nil && step.Kind != change.Changes && step.Kind != change.Report && step.Kind != change.ReadRows {
+		err = a.run(ctx) // so that a fault in a queued statement is laid to this table
+	}
+	return blame(step.Table, err)
+}
+
+func (t *table) apply(ctx context.Context, a *Applier, step *change.Step) error {
+	needs := map[change.Kind]bool{change.Changes: t.Open, change.Clear: t.Open, change.Amend: t.Open,
+		change.ReadRows: t.Reading != nil, change.ReadUndo: t.Reading != nil, change.ReadEnd: t.Reading != nil}
+	if has, needed := needs[step.Kind]; needed && !has {
+		return change.Refuse("sink: the stream has changes for %s, but this database lacks their beginning; "+
+			"run cdcd run --reseed to go on from what the database holds", t.name)
+	}
+	switch step.Kind {
+	case change.Define:
+		if err := t.define(ctx, step.Shape, step.Period); err != nil {
+			return err
+		}
+		t.ensureOpen()
+		t.ensureIndexes()
+	case change.Changes:
+		return t.changes(ctx, step)
+	case change.Clear:
+		return t.clear(ctx, step.Period)
+	case change.Amend:
+		return t.amend(ctx, a, step)
+	case change.ReadBegin:
+		return t.beginRead(ctx, step.Shape, step.Period)
+	case change.ReadRows:
+		return t.copyRows(ctx, t.Reading.sql(t, "{read} ({read columns})"), step.Rows)
+	case change.ReadUndo:
+		t.Reading.Undone, t.unsaved = true, true
+		return t.copyRows(ctx, t.Reading.sql(t, "{undo} ({staged}, op, number)"), step.Rows)
+	case change.ReadEnd:
+		return t.endRead(ctx, step.Period)
+	case change.Report:
+		return t.report(ctx, step.Status)
+	case change.Lost:
+		t.queue(fmt.Sprintf("INSERT INTO cdcd.gap VALUES (%d, %s, %s, %s) ON CONFLICT DO NOTHING",
+			t.id, literal(step.Gap.First), literal(step.Gap.Last), literal(step.Gap.Reason)))
+	default:
+		return change.Refuse("the stream has a step of the unknown kind %q; run the newer release of cdcd that wrote it", step.Kind)
+	}
+	return nil
+}
+
+// Commit ends the transaction with the checkpoint that a batch brings. Mark is nil without Kafka.
+func (a *Applier) Commit(ctx context.Context, batch *change.Batch, mark json.RawMessage) error {
+	if err := a.start(ctx); err != nil {
+		return err
+	}
+	for t := range a.touched {
+		t.save()
+	}
+	a.storeState(a.Number, batch.State)
+	where := fmt.Sprintf("WHERE (pipeline, lane) = (%s, %d)", literal(a.pipeline), a.Number)
+	if !batch.Time.IsZero() {
+		a.queue(fmt.Sprintf("UPDATE cdcd.lane SET source_time = %s, lag = '%d ms', expires = %s, written = clock_timestamp() %s",
+			instant(batch.Time), batch.Lag.Milliseconds(), instant(batch.Expires), where))
+	}
+	if string(mark) != string(a.Mark) {
+		a.queue("UPDATE cdcd.lane SET mark = " + optional(string(mark)) + " " + where)
+	}
+	if err := a.run(ctx, "COMMIT"); err != nil {
+		return fmt.Errorf("sink: %w", err)
+	}
+	a.Fence, a.Mark, a.open = a.Fence+1, mark, false
+	clear(a.touched)
+	return nil
+}
+
+// Rollback undoes the open transaction.
+func (a *Applier) Rollback(ctx context.Context) (err error) {
+	a.later, a.open = nil, false
+	clear(a.touched)
+	if err = a.run(ctx, "ROLLBACK"); err == nil {
+		a.tables, err = a.Sink.tables(ctx)
+	}
+	return err
+}
+
+func (t *table) report(ctx context.Context, s *change.Status) error {
+	var began time.Time
+	if s.Began != 0 {
+		began = time.Unix(s.Began, 0)
+	}
+	t.queue(fmt.Sprintf(`UPDATE cdcd.target SET source_table = %s, state = %s, reason = %s, complete_through = %s,
+		rows_read = %d, rows_estimate = %d, read_began = %s WHERE id = %d`,
+		literal(s.Source), literal(s.State), optional(s.Reason), optional(s.Complete), s.Read, s.Estimate, instant(began), t.id))
+	if s.State == change.Stopped || s.State == change.Dropped {
+		t.dropRead()
+	}
+	return t.prune(ctx, s.Complete)
+}
+
+// blame makes a TableError of an error that would come again for this table and for no other.
+// The server's details are left out where they may quote a row.
+func blame(name string, err error) error {
+	e := serverError(err)
+	if e == nil {
+		return err
+	}
+	var reason string
+	switch class := e.Code[:2]; {
+	case e.Code == "42P07" || e.Code == "42723" || e.Code == "42710":
+		reason = e.Message + `, and cdcd does not own it; rename it, or choose another "into:"`
+	case e.Code == "2BP01" || e.Code == "0A000" && strings.Contains(e.Detail+e.Message, "view"):
+		reason = fmt.Sprintf("a change of its columns is blocked: %s; drop that view, restart cdcd and create the view again",
+			strings.ReplaceAll(e.Detail+map[bool]string{true: e.Message}[e.Detail == ""], "\n", "; "))
+	case e.Code == "23505":
+		reason = errDuplicate
+	case e.Code == "54000" && strings.Contains(e.Message, "index row"):
+		reason = `a key is longer than the 2,700 bytes that a PostgreSQL index takes; name a shorter one with "key:"`
+	case e.Code == "42P01" || e.Code == "3F000":
+		reason = e.Message + `; restore it, or list the table with another "into:" to start a new history`
+	case class == "22" || class == "23":
+		reason = fmt.Sprintf("PostgreSQL refused a value (SQLSTATE %s); its log has the details, and \"exclude:\" leaves a column out", e.Code)
+	case class == "42" || class == "54" || class == "0A" || class == "P0":
+		reason = e.Message + "; mend that in PostgreSQL or in the table's options, and restart cdcd"
+	case e.Code == "55P03":
+		return fmt.Errorf("sink: %s is locked by another session: %w", name, err)
+	default:
+		return fmt.Errorf("sink: %s: %w", name, err)
+	}
+	return &change.TableError{Table: name, Reason: reason}
+}
+
+const errDuplicate = `two rows have the same key; name a unique one with "key:", or remove the duplicate and run cdcd verify --repair`
+
+var errUnknownTable = errors.New("no such table in this pipeline")

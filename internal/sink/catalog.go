@@ -1,0 +1,195 @@
+package sink
+
+import (
+	"context"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"cdcd/internal/change"
+)
+
+// Format is the version of everything that cdcd stores in PostgreSQL.
+const Format = 1
+
+//go:embed catalog.sql
+var catalogSQL string
+
+// Check returns every reason why the database cannot take a history, each with its fix.
+func (s *Sink) Check(ctx context.Context) (problems []error, err error) {
+	facts, err := query[struct {
+		User, Database, Encoding string
+		Create, Standby          bool
+	}](ctx, s, `SELECT quote_ident(current_user), quote_ident(current_database()), current_setting('server_encoding'),
+		has_database_privilege(current_database(), 'CREATE'), pg_is_in_recovery()`)
+	if err != nil {
+		return nil, fmt.Errorf("sink: %w", err)
+	}
+	f := facts[0]
+	if f.Standby { // not a refusal: a failover may be under way
+		return nil, errors.New("sink: the server is a read-only standby; point sink.url at the primary")
+	}
+	if s.version < 15 {
+		problems = append(problems, change.Refuse("sink: PostgreSQL %d is too old; cdcd needs 15 or later", s.version))
+	}
+	if f.Encoding != "UTF8" {
+		problems = append(problems, change.Refuse("sink: the database's encoding is %s; "+
+			"use one made with CREATE DATABASE … OWNER %s ENCODING 'UTF8' TEMPLATE template0", f.Encoding, f.User))
+	}
+	if !f.Create {
+		problems = append(problems, change.Refuse("sink: %s may not create schemas; run ALTER DATABASE %s OWNER TO %[1]s", f.User, f.Database))
+	}
+	if _, err := s.installed(ctx); errors.As(err, new(change.Refusal)) {
+		return append(problems, err), nil
+	} else if err != nil {
+		return nil, err
+	}
+	return problems, nil
+}
+
+// installed reports whether the catalog is there, and refuses one that this release cannot read.
+func (s *Sink) installed(ctx context.Context) (bool, error) {
+	found, err := s.exec(ctx, `SELECT FROM pg_catalog.pg_tables WHERE schemaname = 'cdcd' AND tablename = 'format'`)
+	if err == nil && found.affected > 0 {
+		found, err = s.exec(ctx, "SELECT version FROM cdcd.format")
+	}
+	switch {
+	case errorCode(err) == "42501":
+		return false, change.Refuse("sink: %w; connect as the user that owns the schema cdcd", err)
+	case err != nil:
+		return false, fmt.Errorf("sink: %w", err)
+	case found.affected > 0 && found.number(0) > Format:
+		return false, change.Refuse("sink: the state in this database has format %d, and this release reads up to %d; "+
+			"run the newer release of cdcd that wrote it", found.number(0), Format)
+	}
+	return found.affected > 0, nil
+}
+
+// Install checks the database, and creates the catalog if it is not there.
+func (s *Sink) Install(ctx context.Context) error {
+	problems, err := s.Check(ctx)
+	if err = errors.Join(append(problems, err)...); err != nil {
+		return err
+	}
+	s.begin("READ COMMITTED")
+	s.queue(fmt.Sprintf("SELECT pg_advisory_xact_lock(%d, 0)", installLock))
+	installed, err := s.installed(ctx)
+	if err != nil {
+		return err
+	} else if !installed {
+		s.queue(catalogSQL)
+	}
+	if err := s.run(ctx, "COMMIT"); errorCode(err) == "42P07" || errorCode(err) == "42501" {
+		return change.Refuse("sink: %w; the schema cdcd is in use by something else, so give cdcd a database of its own", err)
+	} else if err != nil {
+		return fmt.Errorf("sink: %w", err)
+	}
+	return nil
+}
+
+// ErrNoHistory is returned by commands that need a pipeline which has run.
+var ErrNoHistory = errors.New("this pipeline has no history in the sink yet; start it with cdcd run")
+
+// Existing checks that there is a catalog to read.
+func (s *Sink) Existing(ctx context.Context) error {
+	installed, err := s.installed(ctx)
+	if err == nil && !installed {
+		return ErrNoHistory
+	}
+	return err
+}
+
+// Lane is the checkpoint of one applier.
+type Lane struct {
+	Number int
+	Fence  int64
+	// Mark is where the lane is in Kafka; nil without it.
+	Mark  json.RawMessage
+	State change.State `db:"-"`
+}
+
+// Lanes returns the pipeline's checkpoints, all from one moment.
+func (s *Sink) Lanes(ctx context.Context) ([]Lane, error) {
+	s.begin("REPEATABLE READ")
+	lanes, err := s.lanes(ctx)
+	if err == nil {
+		err = s.run(ctx, "COMMIT")
+	}
+	return lanes, err
+}
+
+func (s *Sink) lanes(ctx context.Context) ([]Lane, error) {
+	lanes, err := query[Lane](ctx, s, "SELECT lane, fence, mark FROM cdcd.lane WHERE pipeline = $1 ORDER BY lane", s.pipeline)
+	for i := 0; i < len(lanes) && err == nil; i++ {
+		lanes[i].State, err = s.state(ctx, lanes[i].Number)
+	}
+	return lanes, err
+}
+
+func (s *Sink) state(ctx context.Context, lane int) (change.State, error) {
+	entries, err := query[struct {
+		Key   string
+		Value []byte
+	}](ctx, s, "SELECT key, value FROM cdcd.state WHERE pipeline = $1 AND lane = $2", s.pipeline, lane)
+	state := change.State{}
+	for _, e := range entries {
+		state[e.Key] = e.Value
+	}
+	return state, err
+}
+
+// storeState queues the changed entries of a lane's state.
+func (s *Sink) storeState(lane int, changed change.State) {
+	for key, value := range changed {
+		row := fmt.Sprintf("%s, %d, %s", literal(s.pipeline), lane, literal(key))
+		if value == nil {
+			s.queue("DELETE FROM cdcd.state WHERE (pipeline, lane, key) = (" + row + ")")
+		} else {
+			s.queue(fmt.Sprintf(`INSERT INTO cdcd.state VALUES (%s, E'\\x%x')
+				ON CONFLICT (pipeline, lane, key) DO UPDATE SET value = excluded.value`, row, value))
+		}
+	}
+}
+
+// Reseat replaces the pipeline's checkpoints with one for each mark, all with the same
+// state. It fences whoever wrote the old ones, which must be as they were read.
+func (s *Sink) Reseat(ctx context.Context, old []Lane, state change.State, marks []json.RawMessage) error {
+	s.begin("READ COMMITTED")
+	if err := s.reseat(ctx, old, state, marks); err != nil {
+		return err
+	}
+	// Steps that a table had yet to catch up on belong to the old stream.
+	return s.run(ctx, "UPDATE cdcd.target SET behind = NULL, halted = NULL WHERE pipeline = "+literal(s.pipeline),
+		"UPDATE cdcd.day SET step = NULL FROM cdcd.target WHERE id = target AND step IS NOT NULL AND pipeline = "+literal(s.pipeline), "COMMIT")
+}
+
+func (s *Sink) reseat(ctx context.Context, old []Lane, state change.State, marks []json.RawMessage) error {
+	fence := int64(0)
+	for _, lane := range old {
+		if err := s.raiseFence(ctx, lane.Number, lane.Fence); err != nil {
+			return err
+		}
+		fence = max(fence, lane.Fence+1)
+	}
+	s.queue("DELETE FROM cdcd.lane WHERE pipeline = "+literal(s.pipeline), "DELETE FROM cdcd.state WHERE pipeline = "+literal(s.pipeline))
+	for number, mark := range marks {
+		s.queue(fmt.Sprintf("INSERT INTO cdcd.lane (pipeline, lane, fence, mark) VALUES (%s, %d, %d, %s)",
+			literal(s.pipeline), number, fence, optional(string(mark))))
+		s.storeState(number, state)
+	}
+	return nil
+}
+
+// ErrFenced says that another process has written since this one read the checkpoint.
+var ErrFenced = errors.New("sink: another process has moved the checkpoint")
+
+// raiseFence is the compare-and-set that lets only one writer's transaction through.
+func (s *Sink) raiseFence(ctx context.Context, lane int, from int64) error {
+	r, err := s.exec(ctx, fmt.Sprintf("UPDATE cdcd.lane SET fence = fence + 1 WHERE (pipeline, lane, fence) = (%s, %d, %d)",
+		literal(s.pipeline), lane, from))
+	if err == nil && r.affected == 0 {
+		return ErrFenced
+	}
+	return err
+}

@@ -1,0 +1,104 @@
+-- Format 1. Only the three views are for users.
+CREATE SCHEMA IF NOT EXISTS cdcd;
+GRANT USAGE ON SCHEMA cdcd TO PUBLIC;
+
+CREATE TABLE cdcd.format (version integer NOT NULL);
+INSERT INTO cdcd.format VALUES (1);
+
+-- The checkpoint of one applier. A pipeline has one lane, or one for each Kafka partition.
+CREATE TABLE cdcd.lane (
+    pipeline    text,
+    lane        integer,
+    -- Every commit raises the fence by one, and only from the value that its writer read.
+    fence       bigint NOT NULL DEFAULT 0,
+    -- Where the lane is in Kafka; NULL without it.
+    mark        jsonb,
+    source_time timestamptz,
+    lag         interval,
+    expires     timestamptz,
+    written     timestamptz,
+    PRIMARY KEY (pipeline, lane)
+) WITH (fillfactor = 20);
+
+-- What capture needs in order to resume.
+CREATE TABLE cdcd.state (
+    pipeline text,
+    lane     integer,
+    key      text,
+    value    bytea NOT NULL,
+    PRIMARY KEY (pipeline, lane, key)
+) WITH (fillfactor = 50);
+
+CREATE TABLE cdcd.target (
+    id               integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    pipeline         text NOT NULL,
+    name             text NOT NULL,
+    lane             integer NOT NULL,
+    source_table     text,
+    history_table    text,
+    state            text NOT NULL DEFAULT 'loading',
+    reason           text,
+    complete_through date,
+    rows_read        bigint NOT NULL DEFAULT 0,
+    rows_estimate    bigint NOT NULL DEFAULT 0,
+    read_began       timestamptz,
+    layout           jsonb,
+    -- Set while the table is behind its lane in Kafka: where it goes on, and why it has not.
+    behind           jsonb,
+    halted           text,
+    UNIQUE (pipeline, name)
+) WITH (fillfactor = 50);
+
+CREATE TABLE cdcd.span (
+    target        integer NOT NULL REFERENCES cdcd.target,
+    number        integer NOT NULL,
+    source_column text NOT NULL,
+    column_name   text NOT NULL,
+    valid_from    date NOT NULL,
+    valid_to      date NOT NULL DEFAULT '9999-12-31'
+);
+CREATE INDEX ON cdcd.span (target);
+
+CREATE TABLE cdcd.gap (
+    target    integer REFERENCES cdcd.target,
+    first_day date,
+    last_day  date,
+    reason    text,
+    PRIMARY KEY (target, first_day, last_day, reason)
+);
+
+-- Each day on which a table changed: its tally, and what a rewind to it needs.
+CREATE TABLE cdcd.day (
+    target integer REFERENCES cdcd.target,
+    day    date,
+    opened bigint NOT NULL DEFAULT 0,
+    closed bigint NOT NULL DEFAULT 0,
+    -- The day's first step in Kafka.
+    step   jsonb,
+    -- The layout before the day, if the day changed it.
+    layout jsonb,
+    PRIMARY KEY (target, day)
+) WITH (fillfactor = 70);
+
+CREATE VIEW cdcd.tables AS
+SELECT source_table, history_table,
+       CASE WHEN halted IS NULL THEN state ELSE 'stopped' END AS state, coalesce(halted, reason) AS reason,
+       complete_through, pipeline
+FROM cdcd.target WHERE source_table IS NOT NULL;
+
+CREATE VIEW cdcd.columns AS
+SELECT source_table, source_column, column_name, valid_from, valid_to, history_table, pipeline
+FROM cdcd.span JOIN cdcd.target ON id = target;
+
+CREATE VIEW cdcd.gaps AS
+SELECT source_table, first_day, last_day, gap.reason, history_table, pipeline
+FROM cdcd.gap JOIN cdcd.target ON id = target;
+
+-- Lets a query through only if the versions that it needs are still kept.
+CREATE FUNCTION cdcd.kept(day date, first_kept date) RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    IF day < first_kept THEN
+        RAISE 'history before % is no longer kept', first_kept USING HINT = 'See "keep:" in the configuration of cdcd.';
+    END IF;
+    RETURN true;
+END $$;

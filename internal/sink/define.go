@@ -1,0 +1,323 @@
+package sink
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"cdcd/internal/change"
+)
+
+// define creates the table, or brings it to a shape from a period on. No old value is
+// ever lost: a column only widens, and one that the source drops is retired with its past.
+func (t *table) define(ctx context.Context, shape *change.Shape, period change.Period) error {
+	if reflect.DeepEqual(shape, t.Shape) {
+		return nil
+	}
+	t.emptyStage()
+	t.unsaved = true
+	if t.Shape != nil && !t.Open && !sameConvention(t.Shape.Options, shape.Options) {
+		t.dropAll() // its first load never finished
+	}
+	var err error
+	if t.Shape == nil {
+		err = t.create(shape, period)
+	} else {
+		err = t.alter(ctx, shape, period)
+	}
+	if err != nil {
+		return err
+	}
+	t.createStage()
+	return t.checkSlice(ctx)
+}
+
+func sameConvention(a, b change.Options) bool {
+	a.Where, a.Keep, a.Recent = b.Where, b.Keep, b.Recent
+	return a == b
+}
+
+var systemColumns = []string{"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
+
+// freeName returns the name itself if PostgreSQL can take it and nothing has it, or else a numbered one.
+func (t *table) freeName(name string) string {
+	n := t.Shape.Options.Names
+	taken := append([]string{"raw_values", n.ValidFrom, n.ValidTo, n.IsCurrent, n.VersionID, t.Op, t.CommittedAt, t.ChangeNo}, systemColumns...)
+	free := fit(name, "")
+	for i := 2; slices.Contains(taken, free) || slices.ContainsFunc(t.Columns, func(c column) bool { return c.Name == free }); i++ {
+		free = fit(name, fmt.Sprintf("_%d", i))
+	}
+	return free
+}
+
+// addColumn enters a source column in the layout and in cdcd.columns, and returns its index.
+func (t *table) addColumn(c change.Column, day string) int {
+	number := 1
+	for _, other := range t.Columns {
+		number = max(number, other.Number+1)
+	}
+	t.Columns = append(t.Columns, column{Number: number, Name: t.freeName(c.Name), Type: c.Type, Source: c.Name})
+	t.openSpan(len(t.Columns)-1, day)
+	return len(t.Columns) - 1
+}
+
+func (t *table) openSpan(i int, day string) {
+	c := t.Columns[i]
+	t.queue(fmt.Sprintf("INSERT INTO cdcd.span VALUES (%d, %d, %s, %s, '%s')", t.id, c.Number, literal(c.Source), literal(c.Name), day))
+}
+
+func (t *table) closeSpan(i int, day string) {
+	open := fmt.Sprintf("WHERE (target, number, valid_to) = (%d, %d, '9999-12-31')", t.id, t.Columns[i].Number)
+	t.queue(fmt.Sprintf("DELETE FROM cdcd.span %s AND valid_from >= '%s'", open, day), fmt.Sprintf("UPDATE cdcd.span SET valid_to = '%s' %s", day, open))
+}
+
+// declare spells the type of one of the shape's columns. Keys compare as bytes, which is faster and the same everywhere.
+func declare(shape *change.Shape, i int, kind change.Type) string {
+	if kind == change.Text && slices.Contains(shape.Key, i) {
+		return `text COLLATE "C"`
+	}
+	return string(kind)
+}
+
+func (t *table) create(shape *change.Shape, period change.Period) error {
+	t.layout = layout{Shape: &change.Shape{Options: shape.Options}}
+	if err := t.prepare(); err != nil {
+		return err
+	}
+	t.Shape, t.First = shape, t.calendar.Day(period).Date()
+	for _, c := range shape.Columns {
+		t.Live = append(t.Live, t.addColumn(c, t.First))
+	}
+	if t.Op = t.freeName("op"); t.mode() == change.Append {
+		t.CommittedAt, t.ChangeNo = t.freeName("committed_at"), t.freeName("change_no")
+	}
+	if err := t.prepare(); err != nil {
+		return err
+	}
+	columns := each(indexes(len(t.Live)), ", ", func(i int) string {
+		return identifier(t.live(i).Name) + " " + declare(shape, i, t.live(i).Type)
+	})
+	var rest string
+	switch t.mode() {
+	case change.History:
+		version := ""
+		if name := shape.Options.Names.VersionID; name != "" {
+			version = identifier(name) + " uuid NOT NULL,"
+		}
+		rest = t.sql(`{from} {type} NOT NULL, {to} {type} NOT NULL, {current} boolean NOT NULL, {version} raw_values jsonb)
+			PARTITION BY RANGE ({to})`, "{type}", t.boundType(), "{version}", version)
+	case change.Append:
+		rest = fmt.Sprintf("%s text NOT NULL, %s timestamptz NOT NULL, %s bigint NOT NULL, raw_values jsonb) PARTITION BY RANGE (%[2]s)",
+			identifier(t.Op), identifier(t.CommittedAt), identifier(t.ChangeNo))
+	default:
+		rest = "raw_values jsonb) " + openStorage
+	}
+	schema := fit(shape.Options.Schema, "")
+	// Appliers of other lanes may want the same schema at the same moment.
+	t.queue(fmt.Sprintf("SELECT pg_advisory_xact_lock(%d, 1) WHERE to_regnamespace(%s) IS NULL", installLock, literal(identifier(schema))),
+		"CREATE SCHEMA IF NOT EXISTS "+identifier(schema),
+		"CREATE TABLE "+t.qualified()+" ("+columns+", "+rest,
+		fmt.Sprintf("UPDATE cdcd.target SET history_table = %s::regclass::text WHERE id = %d", literal(t.qualified()), t.id))
+	if t.mode() == change.History {
+		t.createQueries()
+	}
+	return nil
+}
+
+// openStorage leaves room for a quarter of a page's rows to change at once without moving.
+const openStorage = "WITH (fillfactor = 75)"
+
+// dropAll removes a table that has never held anything.
+func (t *table) dropAll() {
+	t.dropRead()
+	if t.mode() == change.History {
+		t.dropQueries()
+	}
+	t.queue(t.sql("DROP TABLE {table}"), fmt.Sprintf("DELETE FROM cdcd.span WHERE target = %d", t.id))
+	t.layout = layout{}
+}
+
+func stagedColumns(shape *change.Shape) string {
+	return each(indexes(len(shape.Columns)), "", func(i int) string {
+		return staged(i) + " " + declare(shape, i, shape.Columns[i].Type) + ", "
+	}) + "raw_values jsonb"
+}
+
+// createStage makes the tables that hold rows only within a transaction.
+func (t *table) createStage() {
+	order := map[bool]string{true: ", seq bigint GENERATED ALWAYS AS IDENTITY"}[t.mode() == change.Append]
+	t.queue(t.sql("DROP TABLE IF EXISTS {stage}"),
+		t.sql("CREATE UNLOGGED TABLE {stage} ({list}, op smallint, number bigint{order}) WITH (autovacuum_enabled = false)",
+			"{list}", stagedColumns(t.Shape), "{order}", order),
+		t.sql("CREATE UNLOGGED TABLE IF NOT EXISTS {amend} (pass integer, was text[], becomes text[])"))
+	t.staged = 0
+}
+
+// checkSlice refuses a where option that the row alone does not decide. PostgreSQL asks the same of an index.
+func (t *table) checkSlice(ctx context.Context) error {
+	if t.Shape.Options.Where == "" {
+		return nil
+	}
+	probe := t.own("probe")
+	failure, err := t.try(ctx, "CREATE UNLOGGED TABLE "+probe+" ("+each(t.Shape.Columns, ", ", func(c change.Column) string {
+		if slices.Contains(systemColumns, c.Name) {
+			c.Name += " "
+		}
+		return identifier(fit(c.Name, "")) + " " + string(c.Type)
+	})+")", "CREATE INDEX ON "+probe+" ((1)) WHERE ("+t.Shape.Options.Where+"\n)", "DROP TABLE "+probe)
+	if failure != nil {
+		return &change.TableError{Table: t.name, Reason: `"where:" must be a PostgreSQL condition on the row's stored columns alone: ` + failure.Message}
+	}
+	return err
+}
+
+func (t *table) ensureOpen() {
+	if !t.Open && t.mode() == change.History {
+		t.queue(t.sql("CREATE TABLE {open} (LIKE {table}) " + openStorage))
+		t.attachOpen()
+	}
+	t.Open, t.unsaved = true, true
+}
+
+func (t *table) attachOpen() {
+	t.queue(t.sql("ALTER TABLE {table} ATTACH PARTITION {open} FOR VALUES FROM ({open end}) TO (MAXVALUE)"))
+}
+
+// numbers returns the lasting numbers of some of the shape's columns.
+func (t *table) numbers(columns []int) (numbers []int) {
+	for _, i := range columns {
+		numbers = append(numbers, t.live(i).Number)
+	}
+	return numbers
+}
+
+func (t *table) indexName(n int) string { return fmt.Sprintf("cdcd_t%d_%d", t.id, n) }
+
+// dropIndexes removes the indexes of the open versions from the nth on.
+func (t *table) dropIndexes(n int) {
+	schema := map[bool]string{true: "cdcd", false: fit(t.Shape.Options.Schema, "")}[t.mode() == change.History]
+	for i := n; i < len(t.Indexes); i++ {
+		t.queue("DROP INDEX IF EXISTS " + identifier(schema, t.indexName(i)))
+	}
+	t.Indexes, t.unsaved = t.Indexes[:min(n, len(t.Indexes))], true
+}
+
+// keyed reports whether the open versions are indexed on the shape's key.
+func (t *table) keyed() bool {
+	return len(t.Indexes) > 0 && slices.Equal(t.Indexes[0], t.numbers(t.Shape.Key))
+}
+
+// ensureIndexes indexes the open versions on the key, and on what cascades look them up by.
+func (t *table) ensureIndexes() {
+	if t.mode() == change.Append {
+		return
+	}
+	wanted := [][]int{t.Shape.Key}
+	for _, columns := range t.Shape.References {
+		if !slices.ContainsFunc(wanted, func(w []int) bool { return len(w) >= len(columns) && slices.Equal(w[:len(columns)], columns) }) {
+			wanted = append(wanted, columns)
+		}
+	}
+	for n, columns := range wanted {
+		if n < len(t.Indexes) && slices.Equal(t.Indexes[n], t.numbers(columns)) {
+			continue
+		}
+		t.dropIndexes(n)
+		t.Indexes = append(t.Indexes, t.numbers(columns))
+		t.queue(fmt.Sprintf("CREATE %s INDEX %s ON %s (%s)", map[bool]string{true: "UNIQUE"}[n == 0], t.indexName(n), t.sql("{open}"),
+			each(columns, ", ", func(i int) string { return identifier(t.live(i).Name) })))
+		for _, month := range t.Months {
+			if n == 0 {
+				t.indexMonth(month)
+			}
+		}
+	}
+	if len(t.Indexes) > len(wanted) {
+		t.dropIndexes(len(wanted))
+	}
+}
+
+// alter carries a table over to another shape.
+func (t *table) alter(ctx context.Context, shape *change.Shape, period change.Period) error {
+	day := t.calendar.Day(period).Date()
+	t.queue(fmt.Sprintf("UPDATE cdcd.day SET layout = %s WHERE (target, day) = (%d, '%s') AND layout IS NULL", t.layout.literal(), t.id, day))
+	was, live := t.Shape, make([]int, len(shape.Columns))
+	replaced := map[int]bool{}
+	for i, c := range shape.Columns {
+		j := slices.IndexFunc(was.Columns, func(old change.Column) bool {
+			return was.Lineage == shape.Lineage && old.ID == c.ID || was.Lineage != shape.Lineage && strings.EqualFold(old.Name, c.Name)
+		})
+		if live[i] = -1; j >= 0 && (t.live(j).Type.Holds(c.Type) || c.Type.Holds(t.live(j).Type)) {
+			live[i] = t.Live[j]
+		} else {
+			replaced[i] = j >= 0 // by a type that has no common ground with the old one
+		}
+	}
+
+	e := &evolution{table: t, before: slices.Clone(t.Columns)}
+	for _, j := range t.Live {
+		if c := &t.Columns[j]; !slices.Contains(live, j) {
+			t.closeSpan(j, day)
+			c.Retired, c.Source = true, fmt.Sprintf("%s (%d, dropped %s)", c.Source, c.Number, day)
+		}
+	}
+	// Renamed columns first give up their names, so that two can swap.
+	var renamed []int
+	for i, j := range live {
+		if j >= 0 && t.Columns[j].Source != shape.Columns[i].Name {
+			t.closeSpan(j, day)
+			t.Columns[j].Name, t.Columns[j].Source, renamed = "", shape.Columns[i].Name, append(renamed, j)
+		}
+	}
+	for j, c := range t.Columns {
+		if c.Retired && slices.ContainsFunc(shape.Columns, func(n change.Column) bool { return fit(n.Name, "") == c.Name }) {
+			t.Columns[j].Name = t.freeName(c.Name + "_until_" + strings.ReplaceAll(day, "-", ""))
+		}
+	}
+	for _, j := range renamed {
+		t.Columns[j].Name = t.freeName(t.Columns[j].Source)
+		t.openSpan(j, day)
+	}
+	fills := map[int]string{}
+	for i, c := range shape.Columns {
+		if j := live[i]; j >= 0 && !t.Columns[j].Type.Holds(c.Type) {
+			t.Columns[j].Type = c.Type
+		} else if j < 0 {
+			live[i] = t.addColumn(c, day)
+			if c.Fill != nil && !replaced[i] {
+				text, err := t.decode(ctx, c.Type, c.Fill)
+				if err != nil {
+					return err
+				}
+				fills[t.Columns[live[i]].Number] = text
+			}
+		}
+	}
+	t.Shape, t.Live = shape, live
+	if t.mode() == change.Current { // it has no past to keep
+		t.forgetRetired()
+	}
+	return e.finish(ctx, fills)
+}
+
+func (t *table) forgetRetired() {
+	numbers := t.numbers(indexes(len(t.Live)))
+	t.Columns = slices.DeleteFunc(t.Columns, func(c column) bool { return c.Retired })
+	for i, number := range numbers {
+		t.Live[i] = slices.IndexFunc(t.Columns, func(c column) bool { return c.Number == number })
+	}
+}
+
+// decode has the server spell a row field.
+func (s *Sink) decode(ctx context.Context, kind change.Type, field []byte) (string, error) {
+	if err := s.run(ctx); err != nil {
+		return "", err
+	}
+	r := s.conn.PgConn().ExecParams(ctx, "SELECT $1::"+string(kind)+"::text", [][]byte{field[4:]}, nil, []int16{1}, nil).Read()
+	if r.Err != nil {
+		return "", r.Err
+	}
+	return string(r.Rows[0][0]), nil
+}

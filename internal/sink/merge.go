@@ -1,0 +1,198 @@
+package sink
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"cdcd/internal/change"
+)
+
+// These statements are the zipper. The stage holds one row per key, all of one period.
+
+// A deleted key closes its chain. A version that began in this period just goes.
+const closeSQL = `
+	WITH gone AS (DELETE FROM {open} o {which} RETURNING o.*),
+	closed AS (
+		INSERT INTO {closed} ({stored}, {from}, {to}, {current})
+		SELECT {stored}, {from}, {end}, false FROM gone WHERE {from} < {period})
+	SELECT count(*), count(*) FILTER (WHERE {from} < {period}) FROM gone`
+
+// A changed row opens its new version in place, and the old one moves to the closed
+// partition, unless that too began in this period.
+const updateSQL = `
+	WITH was AS (
+		UPDATE {open} o SET {assign}, {from} = greatest(o.{from}, {period}) {version}
+		FROM {stage} s {old}
+		WHERE s.op <> 2 AND {o is s} AND {changed}
+		RETURNING old.*),
+	closed AS (
+		INSERT INTO {closed} ({stored}, {from}, {to}, {current})
+		SELECT {stored}, {from}, {end}, false FROM was WHERE {from} < {period})
+	SELECT count(*), count(*) FILTER (WHERE {from} < {period}) FROM was`
+
+// A key without an open version opens one.
+const insertSQL = `
+	INSERT INTO {open} ({columns} {bounds})
+	SELECT {values} {opening} FROM {stage} s
+	WHERE s.op <> 2 AND NOT EXISTS (SELECT FROM {open} o WHERE {o is s})`
+
+// A row that is back to what it was before this period gets its earlier version back.
+const reopenSQL = `
+	WITH undone AS (
+		SELECT o.ctid AS opened, c.ctid AS closed
+		FROM {stage} s JOIN {open} o ON {o is s},
+		LATERAL (SELECT ctid FROM {closed} c WHERE {c is o} AND c.{to} = {end} AND NOT {c differs from o} LIMIT 1) c
+		WHERE s.op <> 2 AND o.{from} = {period}),
+	earlier AS (DELETE FROM {closed} c USING undone WHERE c.ctid = undone.closed RETURNING undone.opened AS "cdcd opened", c.*)
+	UPDATE {open} o SET ({stored}, {from}) = ({c stored}, c.{from}) FROM earlier c WHERE o.ctid = c."cdcd opened"`
+
+// maxStaged is the dead weight past which the stage is truncated rather than deleted from.
+// Truncating costs a file and a catalog row, too much for every small batch.
+const maxStaged = 256 << 10
+
+// stage loads change rows.
+func (t *table) stage(ctx context.Context, rows []byte) error {
+	t.emptyStage()
+	t.filled, t.staged = true, t.staged+len(rows)
+	return t.copyRows(ctx, t.sql("{stage} ({staged}, op, number)"), rows)
+}
+
+func (t *table) emptyStage() {
+	switch {
+	case !t.filled:
+	case t.staged >= maxStaged:
+		t.queue(t.sql("TRUNCATE {stage}"))
+		t.staged = 0
+	default:
+		t.queue(t.sql("DELETE FROM {stage}"))
+	}
+	t.filled = false
+}
+
+func (t *table) changes(ctx context.Context, step *change.Step) error {
+	if err := t.stage(ctx, step.Rows); err != nil {
+		return err
+	}
+	if t.mode() == change.Append {
+		return t.append(ctx, step.Period)
+	}
+	upserts, deletes := int64(step.Upserts), int64(step.Deletes)
+	if t.Shape.Options.Where != "" { // a row that leaves the slice closes its chain
+		left, err := t.exec(ctx, t.sql("UPDATE {stage} s SET op = 2 WHERE op <> 2 AND NOT {in slice}"))
+		if err != nil {
+			return err
+		}
+		upserts, deletes = upserts-left.affected, deletes+left.affected
+	}
+	if t.Shape.Unenforced {
+		twice, err := t.exec(ctx, t.sql("SELECT FROM {stage} s WHERE op = 5 OR op = 1 AND EXISTS (SELECT FROM {open} o WHERE {o is s}) LIMIT 1"))
+		if err != nil {
+			return err
+		} else if twice.affected > 0 {
+			return &change.TableError{Table: t.name, Reason: errDuplicate}
+		}
+	}
+	return t.merge(ctx, step.Period, upserts, deletes)
+}
+
+// merge applies the stage: first its deletes, then its other rows.
+func (t *table) merge(ctx context.Context, period change.Period, upserts, deletes int64) error {
+	if deletes > 0 {
+		if err := t.close(ctx, period, "USING {stage} s WHERE s.op = 2 AND {o is s}"); err != nil {
+			return err
+		}
+	}
+	if upserts == 0 {
+		return nil
+	} else if t.mode() == change.Current {
+		r, err := t.exec(ctx, t.sql("UPDATE {open} o SET {assign} FROM {stage} s WHERE s.op <> 2 AND {o is s} AND {o differs from s at all}"))
+		if err == nil && r.affected < upserts {
+			r, err = t.exec(ctx, t.sql(insertSQL, t.opening(period)...))
+			t.tally(period).opened += r.affected
+		}
+		return err
+	}
+
+	words := t.opening(period)
+	r, err := t.exec(ctx, t.sql(updateSQL, words...))
+	if err != nil {
+		return err
+	}
+	updated, closed, inserted := r.number(0), r.number(1), int64(0)
+	if updated < upserts {
+		if r, err = t.exec(ctx, t.sql(insertSQL, words...)); err != nil {
+			return err
+		}
+		inserted = r.affected
+	}
+	if r.affected = 0; closed < updated || inserted > 0 {
+		r, err = t.exec(ctx, t.sql(reopenSQL, words...))
+	}
+	n := t.tally(period)
+	n.opened, n.closed = n.opened+closed+inserted-r.affected, n.closed+closed-r.affected
+	return err
+}
+
+// opening returns the words for the versions that begin and end in a period.
+func (t *table) opening(period change.Period) []string {
+	if t.mode() != change.History {
+		return []string{"{bounds}", "", "{opening}", ""}
+	}
+	from := t.bound(period.Time())
+	bounds, opening, version := t.sql(", {from}, {to}, {current}"), ", "+from+", "+t.openEnd()+", true", ""
+	if name := t.Shape.Options.Names.VersionID; name != "" {
+		id := t.versionID(t.value, from)
+		bounds, opening = bounds+", "+identifier(name), opening+", "+id
+		version = t.sql(", {id} = CASE WHEN o.{from} < {period} THEN {new} ELSE o.{id} END", "{id}", identifier(name), "{period}", from, "{new}", id)
+	}
+	old, changed := "", t.sql("{o differs from s}")
+	if t.version < 18 { // RETURNING has no old row of its own
+		old = t.sql("JOIN {open} old ON {old is s}")
+	}
+	if slices.ContainsFunc(t.Shape.Columns, func(c change.Column) bool { return c.Ignored }) {
+		changed = t.sql("({o differs from s} OR o.{from} = {period} AND {o differs from s at all})", "{period}", from)
+	}
+	return []string{"{period}", from, "{end}", t.bound(t.end(period)), "{closed}", t.month(t.end(period)),
+		"{bounds}", bounds, "{opening}", opening, "{version}", version, "{old}", old, "{changed}", changed}
+}
+
+// close ends the open versions that a clause picks.
+func (t *table) close(ctx context.Context, period change.Period, which string, words ...string) error {
+	which = t.sql(which, words...)
+	if t.mode() == change.Current {
+		r, err := t.exec(ctx, t.sql("DELETE FROM {open} o ")+which)
+		t.tally(period).closed += r.affected
+		return err
+	}
+	r, err := t.exec(ctx, t.sql(closeSQL, append(t.opening(period), "{which}", which)...))
+	if err == nil {
+		n := t.tally(period)
+		n.opened, n.closed = n.opened-(r.number(0)-r.number(1)), n.closed+r.number(1)
+	}
+	return err
+}
+
+func (t *table) clear(ctx context.Context, period change.Period) error {
+	return t.close(ctx, period, "")
+}
+
+// append adds the staged changes to an append table, numbered in their order.
+func (t *table) append(ctx context.Context, period change.Period) error {
+	return t.appendFrom(ctx, period, t.sql(`(SELECT *, to_timestamp(0) + (number || ' microseconds')::interval AS at,
+		CASE op WHEN 0 THEN 'update' WHEN 1 THEN 'insert' WHEN 2 THEN 'delete' ELSE 'truncate' END AS verb FROM {stage})`), "ORDER BY seq")
+}
+
+func (t *table) appendFrom(ctx context.Context, period change.Period, rows, order string) error {
+	where := ""
+	if t.Shape.Options.Where != "" {
+		where = t.sql("WHERE verb = 'truncate' OR {in slice}")
+	}
+	r, err := t.exec(ctx, t.sql(`INSERT INTO {month} ({columns}, {own})
+		SELECT {values}, verb, at, {count} + row_number() OVER ({order}) FROM {rows} s {where}`,
+		"{month}", t.month(t.calendar.Midnight(period)), "{own}", each([]string{t.Op, t.CommittedAt, t.ChangeNo}, ", ", func(n string) string { return identifier(n) }),
+		"{count}", fmt.Sprint(t.Changes), "{order}", order, "{rows}", rows, "{where}", where))
+	t.Changes, t.unsaved = t.Changes+r.affected, true
+	t.tally(period).opened += r.affected
+	return err
+}

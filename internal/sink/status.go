@@ -1,0 +1,75 @@
+package sink
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"cdcd/internal/change"
+)
+
+// Status is the pipeline as the sink has it.
+type Status struct {
+	Pipeline string `json:"pipeline"`
+	// Running is set when a daemon has written within the last few seconds.
+	Running bool `json:"running"`
+	// SourceTime is how far the history has come, by the source's clock; nil before the first batch.
+	SourceTime *time.Time `json:"source_time"`
+	// Lag is how far that is behind, in seconds.
+	Lag float64 `json:"lag_seconds"`
+	// Expires is the seconds left until the log may drop the position; nil if it never does.
+	Expires *float64      `json:"position_expires_seconds"`
+	Tables  []TableStatus `json:"tables" db:"-"`
+}
+
+// TableStatus is one target table.
+type TableStatus struct {
+	Name     string `json:"name"`
+	Source   string `json:"source_table"`
+	History  string `json:"history_table"`
+	State    string `json:"state"`
+	Reason   string `json:"reason"`
+	Complete string `json:"complete_through"`
+	// Read and Estimate count the rows of a read under way, and Left estimates its seconds to go.
+	Read     int64 `json:"rows_read"`
+	Estimate int64 `json:"rows_estimate"`
+	Left     int64 `json:"seconds_left"`
+	Gaps     []Gap `json:"gaps"`
+}
+
+// Gap is a run of approximate days.
+type Gap struct {
+	First  string `json:"first_day"`
+	Last   string `json:"last_day"`
+	Reason string `json:"reason"`
+}
+
+// Status reads the catalog.
+func (s *Sink) Status(ctx context.Context) (*Status, error) {
+	if err := s.Existing(ctx); err != nil {
+		return nil, err
+	}
+	// An idle daemon writes every few seconds, so only a longer silence counts as lag.
+	status, err := query[Status](ctx, s, `
+		SELECT $1::text, coalesce(bool_and(silence < '15s'), false), min(source_time),
+			coalesce(extract(epoch FROM max(lag + CASE WHEN silence < '15s' THEN '0' ELSE silence END)), 0)::float8,
+			extract(epoch FROM min(expires - source_time - lag - silence))::float8
+		FROM cdcd.lane, LATERAL (SELECT now() - written AS silence) s WHERE pipeline = $1`, s.pipeline)
+	if err != nil {
+		return nil, err
+	}
+	status[0].Tables, err = query[TableStatus](ctx, s, `
+		SELECT name, source_table, coalesce(history_table, ''), CASE WHEN halted IS NULL THEN state ELSE 'stopped' END,
+			coalesce(halted, reason, ''), coalesce(to_char(complete_through, 'YYYY-MM-DD'), ''), rows_read, rows_estimate,
+			coalesce(extract(epoch FROM now() - read_began) * greatest(rows_estimate - rows_read, 0) / nullif(rows_read, 0), 0)::bigint,
+			(SELECT coalesce(jsonb_agg(to_jsonb(g) ORDER BY first_day), '[]') FROM cdcd.gap g WHERE target = id)
+		FROM cdcd.target WHERE pipeline = $1 AND source_table IS NOT NULL ORDER BY source_table, name`, s.pipeline)
+	return &status[0], err
+}
+
+// Stopped returns the tables that are stopped against the user's will.
+func (s *Status) Stopped() []TableStatus {
+	return slices.DeleteFunc(slices.Clone(s.Tables), func(t TableStatus) bool {
+		return t.State != change.Stopped || t.Reason == change.Unconfigured
+	})
+}
