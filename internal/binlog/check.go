@@ -52,6 +52,29 @@ func (s *Server) Check(ctx context.Context) (problems []error, err error) {
 	return problems, nil
 }
 
+// minRetention is a long weekend, with time to notice.
+const minRetention = 3 * 24 * time.Hour
+
+// Advice returns the settings that work, but make a loss of exactness more likely.
+func (s *Server) Advice() (advice []error) {
+	modern := s.MariaDB || s.atLeast("8.0.1")
+	if kept := s.Retention(); kept > 0 && kept < minRetention {
+		fix := s.Set("expire_logs_days", "7")
+		if _, ok := s.Variables["binlog_expire_logs_seconds"]; ok {
+			fix = s.Set("binlog_expire_logs_seconds", "604800")
+		}
+		advice = append(advice, fmt.Errorf("source: the binlog is kept for %v, so a longer outage leaves a gap; run %s", kept, fix))
+	}
+	if modern && s.Variables["binlog_row_metadata"] != "FULL" {
+		advice = append(advice, fmt.Errorf("source: the binlog has no column names to check definitions against; run %s", s.Set("binlog_row_metadata", "'FULL'")))
+	}
+	if !s.MariaDB && s.Variables["gtid_mode"] != "ON" {
+		advice = append(advice, errors.New("source: without GTIDs, a failover means reading every table again; "+
+			"put gtid_mode = ON and enforce_gtid_consistency = ON in the option file"))
+	}
+	return advice
+}
+
 // Set returns the statement that changes a server setting.
 func (s *Server) Set(name, value string) string {
 	if s.MariaDB || !s.atLeast("8.0.0") {

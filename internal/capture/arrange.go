@@ -215,7 +215,7 @@ func (c *Capture) finishRead(t *track, r *asOf, original *schema.Table) {
 	default:
 		step := t.step(change.ReadEnd, t.firstPeriod(r.at))
 		c.pending.Add(step)
-		t.view, t.Shape, t.KeyNames, t.Loaded = r.view, r.view.digest(), r.view.keyNames(), true
+		t.view, t.Shape, t.Loaded = r.view, r.view.digest(), true
 		c.log.Info("table read", "table", t.Source, "rows", r.progress.Rows, "from", t.calendar.Day(step.Period).Date())
 	}
 	if r.skipped != nil && since == 0 && *t.entry.History.Backfill {

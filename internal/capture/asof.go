@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -145,12 +146,7 @@ func (r *asOf) unknown(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, name := range append(present.Ancestors(r.Source), r.Source) {
-		if t := present.Tables[name]; t != nil && !t.Known() {
-			return stopf("the definition of %s cannot be read; run %s", name, r.server.GrantSelect(name.Quote()))
-		}
-	}
-	return errSpoiled
+	return cmp.Or(r.unreadable(present, r.Source), errSpoiled)
 }
 
 func (r *asOf) read(ctx context.Context, w *window, size binlog.Size, snapshot *binlog.Snapshot) error {

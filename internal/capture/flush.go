@@ -99,7 +99,7 @@ func (c *Capture) status(t *track) change.Status {
 	case !exists && (t.Loaded || t.entry.IsPattern()):
 		s.State = change.Dropped
 	case !t.Loaded:
-		s.State, s.Reason = change.Stopped, "no such table at the source; correct the name, or run "+c.server.GrantSelect(t.Source.Quote())
+		s.State, s.Reason = change.Stopped, c.absent(t.Source)
 	case t.Settles != nil || t.Status.State == change.Loading && at != c.Cursors[front]:
 		s.State, s.Reason = change.Loading, "catching up"
 	}

@@ -123,9 +123,6 @@ func (c *Capture) define(t *track, at *cursor, v *view) {
 		step := t.step(change.Define, t.calendar.Period(at.Time))
 		step.Shape = v.shape
 		c.pending.Add(step)
-		if !t.Loaded {
-			t.Streamed = t.calendar.Day(step.Period) + 1
-		}
-		t.Shape, t.KeyNames, t.Loaded, c.dirty[t] = v.digest(), v.keyNames(), true, true
+		t.Shape, t.Loaded, c.dirty[t] = v.digest(), true, true
 	}
 }

@@ -142,13 +142,11 @@ func (c *Capture) discover(ctx context.Context) error {
 	}
 	names := c.run.catalog.Names()
 	var databases []string
-	for _, entry := range c.config.Tables {
-		matches := slices.ContainsFunc(names, func(n schema.Name) bool { return entry.Matches(n.Database, n.Table) })
-		if !matches && !entry.IsPattern() {
-			database, table, _ := strings.Cut(entry.Name, ".")
-			c.enlist(schema.Name{Database: database, Table: table}, nil)
-		} else if !matches {
+	for _, entry := range unmatched(c.config, names) {
+		if database, table, _ := strings.Cut(entry.Name, "."); entry.IsPattern() {
 			c.log.Warn("a pattern matches no table yet", "pattern", entry.Name)
+		} else {
+			c.enlist(schema.Name{Database: database, Table: table}, nil)
 		}
 	}
 	var oldest *cursor

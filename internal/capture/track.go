@@ -28,12 +28,11 @@ type track struct {
 	Read *reading `json:",omitempty"`
 	// Settles is where the stream must get to before a read with small doubts is exact.
 	Settles *binlog.Position `json:",omitempty"`
-	// Streamed is the first day from which the table's history has come from the binlog alone.
+	// Streamed lies just after the beginning of the last day on which the table was read, not streamed.
 	Streamed change.Period
-	// Shape is a digest of the shape last sent, and KeyNames its key.
-	Shape    string
-	KeyNames []string
-	Status   change.Status
+	// Shape is a digest of the shape last sent.
+	Shape  string
+	Status change.Status
 
 	entry    *config.Table // nil once the table has left the configuration
 	calendar chain.Calendar
@@ -196,13 +195,6 @@ func (v *view) indexes(ids []int) (indexes []int) {
 		indexes = append(indexes, i)
 	}
 	return indexes
-}
-
-func (v *view) keyNames() (names []string) {
-	for _, i := range v.shape.Key {
-		names = append(names, v.shape.Columns[i].Name)
-	}
-	return names
 }
 
 // continues reports whether the rows of an earlier view are, as they stand, the rows of v.

@@ -52,13 +52,8 @@ const (
 	KeyMoved
 )
 
-// Tables lists the targets that the rule may read or change.
-func (r *Rule) Tables() []string {
-	tables := []string{r.Table}
-	for _, link := range r.Amendment.Links {
-		tables = append(tables, link.Child)
-	}
-	return tables
+func (r *Rule) tables() []string {
+	return (&change.Step{Table: r.Table, Amendment: &r.Amendment}).Tables()
 }
 
 type amends struct {
@@ -103,7 +98,7 @@ func (a *amends) precedes(table string, c Change) bool {
 
 // Amend adds an amendment of the rows that hold match. Set is nil to delete them or assign NULL.
 func (l *Log) Amend(rule *Rule, period change.Period, match, set []byte) {
-	for _, table := range rule.Tables() {
+	for _, table := range rule.tables() {
 		if r := l.tables[table]; r != nil && (r.period != period ||
 			slices.ContainsFunc(r.amends, func(a *amends) bool { return a.conflicts(rule, match) })) {
 			l.endRound()
@@ -116,7 +111,7 @@ func (l *Log) Amend(rule *Rule, period change.Period, match, set []byte) {
 		a := &amends{rule: rule, values: map[string]bool{},
 			step: change.Step{Kind: change.Amend, Table: rule.Table, Period: period, Amendment: &rule.Amendment}}
 		l.amends = append(l.amends, a)
-		for _, table := range rule.Tables() {
+		for _, table := range rule.tables() {
 			involved := l.round(table, period)
 			involved.amends = append(involved.amends, a)
 		}

@@ -2,6 +2,7 @@ package change
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -29,6 +30,14 @@ type Batch struct {
 	Lag time.Duration `json:",omitempty"`
 	// Expires is when the source may purge the binlog at this point; zero for never.
 	Expires time.Time `json:",omitzero"`
+}
+
+// Size returns the bytes of the batch's rows.
+func (b *Batch) Size() (size int) {
+	for i := range b.Steps {
+		size += len(b.Steps[i].Rows)
+	}
+	return size
 }
 
 // State is what capture needs in order to resume. Only capture looks inside.
@@ -88,6 +97,33 @@ type Step struct {
 	Upserts int    `json:",omitempty"`
 	Deletes int    `json:",omitempty"`
 	Rows    []byte `json:"-"`
+}
+
+// Valid reports whether the step has what its kind needs.
+func (s *Step) Valid() bool {
+	switch s.Kind {
+	case Define, ReadBegin:
+		return s.Shape != nil && !slices.ContainsFunc(slices.Concat(append(s.Shape.References, s.Shape.Key)...), func(i int) bool {
+			return i < 0 || i >= len(s.Shape.Columns)
+		})
+	case Amend:
+		return s.Amendment != nil
+	case Report:
+		return s.Status != nil
+	case Lost:
+		return s.Gap != nil
+	default:
+		return s.Group >= 0
+	}
+}
+
+// Tables lists the targets that the step may read or change.
+func (s *Step) Tables() []string {
+	tables := []string{s.Table}
+	for i := 0; s.Amendment != nil && i < len(s.Amendment.Links); i++ {
+		tables = append(tables, s.Amendment.Links[i].Child)
+	}
+	return tables
 }
 
 // Amendment deletes the rows whose Match columns hold given values or, with Set,

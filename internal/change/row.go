@@ -51,7 +51,7 @@ func AppendSparse(dst []byte, columns int, at []int, fields []byte, op Op, numbe
 
 func fieldFor(column int, at []int, fields []byte) []byte {
 	for _, i := range at {
-		n := 4 + max(0, int(int32(binary.BigEndian.Uint32(fields))))
+		n := fieldSize(fields)
 		if i == column {
 			return fields[:n]
 		}
@@ -59,6 +59,25 @@ func fieldFor(column int, at []int, fields []byte) []byte {
 	}
 	return null
 }
+
+// SplitChange takes the first change row off a list, and puts the fields of its
+// columns and raw values into fields, whose length says how many there are.
+func SplitChange(rows []byte, fields [][]byte) (op Op, number int64, rest []byte, ok bool) {
+	const tail = 4 + 2 + 4 + 8
+	if len(rows) < 2 || int(binary.BigEndian.Uint16(rows)) != len(fields)+2 {
+		return 0, 0, nil, false
+	}
+	rows = rows[2:]
+	for i := range fields {
+		if len(rows) < tail || fieldSize(rows) > len(rows)-tail {
+			return 0, 0, nil, false
+		}
+		fields[i], rows = rows[:fieldSize(rows)], rows[fieldSize(rows):]
+	}
+	return Op(binary.BigEndian.Uint16(rows[4:])), int64(binary.BigEndian.Uint64(rows[10:])), rows[tail:], true
+}
+
+func fieldSize(fields []byte) int { return 4 + max(0, int(int32(binary.BigEndian.Uint32(fields)))) }
 
 var null = []byte{0xff, 0xff, 0xff, 0xff}
 

@@ -20,6 +20,9 @@ type Config struct {
 	Timezone string   `yaml:"timezone"`
 	Tables   []Table  `yaml:"tables"`
 	History  History  `yaml:"history"`
+	Kafka    *Kafka   `yaml:"kafka"`
+	HTTP     HTTP     `yaml:"http"`
+	Log      Log      `yaml:"log"`
 
 	Zone *time.Location `yaml:"-"`
 }
@@ -28,6 +31,19 @@ type Config struct {
 type Endpoint struct {
 	URL      string `yaml:"url"`
 	Password string `yaml:"password"`
+	// PasswordFile has been read into Password.
+	PasswordFile string `yaml:"password_file"`
+}
+
+// HTTP says where to serve metrics and the status page, if anywhere.
+type HTTP struct {
+	Listen string `yaml:"listen"`
+}
+
+// Log says how to log.
+type Log struct {
+	Format string `yaml:"format"`
+	Level  string `yaml:"level"`
 }
 
 // History holds the conventions of a history table.
@@ -79,9 +95,19 @@ func (c *Config) validate(d *document) {
 
 	c.History.validate(d, "history", defaultHistory)
 	c.validateTables(d)
+	if c.Kafka != nil {
+		c.Kafka.validate(d, c.Name)
+	}
+	if c.HTTP.Listen != "" {
+		d.address("http.listen", c.HTTP.Listen, "127.0.0.1:9187")
+	}
+	c.Log = Log{Format: cmp.Or(c.Log.Format, "text"), Level: cmp.Or(c.Log.Level, "info")}
+	d.choice("log.format", &c.Log.Format, "text", "json")
+	d.choice("log.level", &c.Log.Level, "info", "warn", "error")
 }
 
 func (e *Endpoint) validate(d *document, path, example string, schemes ...string) {
+	d.secret(path, &e.Password, e.PasswordFile)
 	// The parser's own error would quote the password.
 	u, err := url.Parse(e.URL)
 	switch {

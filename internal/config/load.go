@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"reflect"
 	"regexp"
@@ -26,6 +27,11 @@ func Load(file string) (*Config, error) {
 	if err != nil {
 		return nil, Errorf("%w; name the configuration with --config FILE", err)
 	}
+	return Parse(file, text)
+}
+
+// Parse reads a configuration whose faults are to be reported under a file's name.
+func Parse(file string, text []byte) (*Config, error) {
 	var root yaml.Node
 	if err := yaml.Unmarshal(text, &root); err != nil {
 		return nil, Errorf("%s: %s", file, strings.TrimPrefix(err.Error(), "yaml: "))
@@ -68,7 +74,13 @@ func (d *document) decode(n *yaml.Node, v reflect.Value, path string) {
 	if n.Kind == yaml.AliasNode {
 		n = n.Alias
 	}
-	if v.Kind() == reflect.Pointer {
+	if v.Kind() == reflect.Pointer && n.Tag != "!!null" {
+		if n.Tag == "!!bool" && v.Type() == reflect.TypeFor[*TLS]() { // true is an empty block, and false none
+			if strings.EqualFold(n.Value, "true") {
+				v.Set(reflect.ValueOf(&TLS{}))
+			}
+			return
+		}
 		v.Set(reflect.New(v.Type().Elem()))
 		v = v.Elem()
 	}
@@ -142,6 +154,26 @@ func (d *document) choice(path string, value *string, choices ...string) {
 		d.fault(path, "%q is not one of %s", *value, strings.Join(choices, ", "))
 		*value = choices[0]
 	}
+}
+
+func (d *document) address(path, value, example string) {
+	if _, port, err := net.SplitHostPort(value); err != nil || port == "" {
+		d.fault(path, "%q is not host:port; write it as in %s", value, example)
+	}
+}
+
+// secret reads a block's password from its file, if it names one.
+func (d *document) secret(path string, password *string, file string) {
+	if file == "" {
+		return
+	}
+	text, err := os.ReadFile(file)
+	if *password != "" {
+		d.fault(path+".password_file", "cannot be used together with password; remove one")
+	} else if err != nil {
+		d.fault(path+".password_file", "%v", err)
+	}
+	*password = strings.TrimRight(string(text), "\r\n")
 }
 
 // date brings a date, if one is given, into the form YYYY-MM-DD.

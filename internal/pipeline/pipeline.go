@@ -4,6 +4,7 @@ package pipeline
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"log/slog"
 	"time"
@@ -38,41 +39,41 @@ type Pipeline struct {
 	NewSource bool
 	// Reseed starts a new stream in Kafka from the sink's checkpoint.
 	Reseed bool
+	// Stopped is set by a capture that ends: the source tables that it could not follow, with the reasons.
+	Stopped map[string]string
 }
 
 // Run captures and applies.
-func (p *Pipeline) Run(ctx context.Context) error {
-	return p.direct(ctx, nil)
+func (p *Pipeline) Run(ctx context.Context) error { return p.run(ctx, nil) }
+
+// An edit changes capture's state before a run, which takes the lead from any other process to do so.
+type edit func(change.State) (change.State, error)
+
+func (p *Pipeline) run(ctx context.Context, first edit) error {
+	if p.Config.Kafka != nil {
+		return p.buffered(ctx, first)
+	}
+	return p.direct(ctx, first)
 }
 
-// direct runs without Kafka. Edit, if set, takes the lead from any other process and changes the state first.
-func (p *Pipeline) direct(ctx context.Context, edit func(change.State) (change.State, error)) error {
+// direct runs without Kafka.
+func (p *Pipeline) direct(ctx context.Context, first edit) error {
 	options := capture.Options{Once: p.Once, NewSource: p.NewSource, Halted: map[string]string{}}
 	goal := &capture.Goal{Config: p.Config}
 	return p.retry(ctx, "run", func(ctx context.Context, working func()) error {
-		err := p.lead(ctx, "run", edit != nil, func(s *sink.Sink) (bool, error) {
-			return p.reached(ctx, s, goal)
+		err := p.lead(ctx, "run", first != nil, func(s *sink.Sink) (bool, error) {
+			return reached(ctx, s, goal)
 		}, func(ctx context.Context) error {
 			s, err := sink.Open(ctx, p.Config)
 			if err != nil {
 				return err
 			}
 			defer s.Close()
-			a, err := p.directApplier(ctx, s)
+			a, err := p.directApplier(ctx, s, first)
 			if err != nil {
 				return err
 			}
-			if edit != nil {
-				changed, err := edit(a.State)
-				if err == nil {
-					err = a.Commit(ctx, &change.Batch{State: changed}, nil)
-				}
-				if err != nil {
-					return err
-				}
-				a.State.Update(changed)
-				edit = nil
-			}
+			first = nil
 			return p.pump(ctx, a.State, options, func(ctx context.Context, batch *change.Batch) error {
 				for i := range batch.Steps {
 					if err := a.Step(ctx, &batch.Steps[i], nil); err != nil {
@@ -98,8 +99,29 @@ func (p *Pipeline) direct(ctx context.Context, edit func(change.State) (change.S
 	})
 }
 
-func (p *Pipeline) directApplier(ctx context.Context, s *sink.Sink) (*sink.Applier, error) {
-	return s.Applier(ctx, 0)
+// directApplier takes over the checkpoint, from Kafka's lanes if that is how the pipeline last ran.
+func (p *Pipeline) directApplier(ctx context.Context, s *sink.Sink, first edit) (*sink.Applier, error) {
+	lanes, err := s.Marks(ctx)
+	if err == nil && (len(lanes) > 1 || len(lanes) == 1 && lanes[0].Mark != nil) {
+		p.Log.Info("going on without Kafka, from the position in PostgreSQL")
+		var state change.State
+		if lanes, state, err = p.joinLanes(ctx, s); err == nil {
+			err = s.Reseat(ctx, lanes, state, []json.RawMessage{nil})
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	a, err := s.Applier(ctx, 0)
+	if err != nil || first == nil {
+		return a, err
+	}
+	changed, err := first(a.State)
+	if err != nil {
+		return nil, err
+	}
+	a.State.Update(changed)
+	return a, a.Commit(ctx, &change.Batch{State: changed}, nil)
 }
 
 // pump runs capture into a consumer. One batch is built and one waits while a third is consumed.
@@ -169,7 +191,7 @@ func (p *Pipeline) lead(ctx context.Context, part string, force bool, done func(
 }
 
 // reached reports whether the sink holds everything up to a goal.
-func (p *Pipeline) reached(ctx context.Context, s *sink.Sink, goal *capture.Goal) (bool, error) {
+func reached(ctx context.Context, s *sink.Sink, goal *capture.Goal) (bool, error) {
 	lanes, err := s.Lanes(ctx)
 	reached := len(lanes) > 0
 	for i := 0; i < len(lanes) && reached && err == nil; i++ {

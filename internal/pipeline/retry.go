@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -25,14 +26,19 @@ func (p *Pipeline) retry(ctx context.Context, part string, attempt func(ctx cont
 	pause := &backoff.ExponentialBackOff{InitialInterval: 100 * time.Millisecond, MaxInterval: 5 * time.Second, Multiplier: 2, RandomizationFactor: 0.2}
 	o := outage{log: p.Log.With("part", part)}
 	for {
+		var mu sync.Mutex // lanes work side by side
 		err := attempt(ctx, func() {
+			mu.Lock()
+			defer mu.Unlock()
 			if o.end() {
 				pause.Reset()
 				p.Observer.Outage(part, nil)
 			}
 		})
 		switch {
-		case err == nil || ctx.Err() != nil:
+		case err == nil:
+			return nil
+		case ctx.Err() != nil:
 			return ctx.Err()
 		case errors.Is(err, errAgain):
 			continue

@@ -20,7 +20,7 @@ type Applier struct {
 	// open is set inside a transaction, and touched holds the tables that it has changed.
 	open    bool
 	touched map[*table]bool
-	// at is where the present step is in Kafka.
+	// at is where the transaction began in Kafka.
 	at json.RawMessage
 }
 
@@ -59,7 +59,7 @@ func (a *Applier) start(ctx context.Context) error {
 	return a.raiseFence(ctx, a.Number, a.Fence)
 }
 
-// Step applies one step in the open transaction. At says where it is in Kafka, if it came from there.
+// Step applies one step in the open transaction. At says where that began in Kafka, if it came from there.
 // An error that concerns only the step's table is a *change.TableError.
 func (a *Applier) Step(ctx context.Context, step *change.Step, at json.RawMessage) error {
 	if err := a.start(ctx); err != nil {
@@ -73,9 +73,9 @@ func (a *Applier) Step(ctx context.Context, step *change.Step, at json.RawMessag
 		t.lane = a.Number
 		a.queue(fmt.Sprintf("UPDATE cdcd.target SET lane = %d WHERE id = %d", t.lane, t.id))
 	}
-	if a.at = at; step.Kind != change.Report {
-		t.noteDay(step, at)
-	}
+	a.at = at
+	t.noteDay(step, at)
+	defer t.noteDay(step, at) // for the step that creates the table
 	if err = t.apply(ctx, a, step); err == nil && step.Kind != change.Changes && step.Kind != change.Report && step.Kind != change.ReadRows {
 		err = a.run(ctx) // so that a fault in a queued statement is laid to this table
 	}
@@ -104,11 +104,9 @@ func (t *table) apply(ctx context.Context, a *Applier, step *change.Step) error 
 		return t.amend(ctx, a, step)
 	case change.ReadBegin:
 		return t.beginRead(ctx, step.Shape, step.Period)
-	case change.ReadRows:
-		return t.copyRows(ctx, t.Reading.sql(t, "{read} ({read columns})"), step.Rows)
-	case change.ReadUndo:
-		t.Reading.Undone, t.unsaved = true, true
-		return t.copyRows(ctx, t.Reading.sql(t, "{undo} ({staged}, op, number)"), step.Rows)
+	case change.ReadRows, change.ReadUndo:
+		t.unsaved = t.unsaved || step.Kind == change.ReadUndo
+		return t.Reading.collect(ctx, t, step)
 	case change.ReadEnd:
 		return t.endRead(ctx, step.Period)
 	case change.Report:
@@ -181,7 +179,7 @@ func blame(name string, err error) error {
 	var reason string
 	switch class := e.Code[:2]; {
 	case e.Code == "42P07" || e.Code == "42723" || e.Code == "42710":
-		reason = e.Message + `, and cdcd does not own it; rename it, or choose another "into:"`
+		reason = e.Message + notOwned
 	case e.Code == "2BP01" || e.Code == "0A000" && strings.Contains(e.Detail+e.Message, "view"):
 		reason = fmt.Sprintf("a change of its columns is blocked: %s; drop that view, restart cdcd and create the view again",
 			strings.ReplaceAll(e.Detail+map[bool]string{true: e.Message}[e.Detail == ""], "\n", "; "))
@@ -202,6 +200,8 @@ func blame(name string, err error) error {
 	}
 	return &change.TableError{Table: name, Reason: reason}
 }
+
+const notOwned = `, and this pipeline does not own it; rename it, or choose another "into:"`
 
 const errDuplicate = `two rows have the same key; name a unique one with "key:", or remove the duplicate and run cdcd verify --repair`
 

@@ -48,6 +48,34 @@ func (s *Sink) Check(ctx context.Context) (problems []error, err error) {
 	return problems, nil
 }
 
+// Version names the server.
+func (s *Sink) Version() string {
+	return "PostgreSQL " + s.conn.PgConn().ParameterStatus("server_version")
+}
+
+// CheckTarget returns the reason why a table could not be created, if there is one.
+func (s *Sink) CheckTarget(ctx context.Context, o change.Options) error {
+	t := &table{layout: layout{Shape: &change.Shape{Options: o}}}
+	found, err := query[struct {
+		Exists, Barred bool
+	}](ctx, s, `SELECT to_regclass($1) IS NOT NULL, coalesce(NOT has_schema_privilege(to_regnamespace($2), 'CREATE'), false)`,
+		t.qualified(), identifier(fit(o.Schema, "")))
+	if errorCode(err) == "42501" || err == nil && found[0].Barred {
+		return fmt.Errorf("%s.%s: the sink's user may not create it; run GRANT USAGE, CREATE ON SCHEMA %s TO %s",
+			o.Schema, o.Table, identifier(fit(o.Schema, "")), identifier(s.conn.Config().User))
+	} else if err != nil || !found[0].Exists {
+		return err
+	}
+	if s.Existing(ctx) == nil {
+		owned, err := s.exec(ctx, fmt.Sprintf("SELECT FROM cdcd.target WHERE pipeline = %s AND to_regclass(history_table) = to_regclass(%s)",
+			literal(s.pipeline), literal(t.qualified())))
+		if err != nil || owned.affected > 0 {
+			return err
+		}
+	}
+	return fmt.Errorf("%s.%s already exists%s", o.Schema, o.Table, notOwned)
+}
+
 // installed reports whether the catalog is there, and refuses one that this release cannot read.
 func (s *Sink) installed(ctx context.Context) (bool, error) {
 	found, err := s.exec(ctx, `SELECT FROM pg_catalog.pg_tables WHERE schemaname = 'cdcd' AND tablename = 'format'`)
@@ -120,7 +148,7 @@ func (s *Sink) Lanes(ctx context.Context) ([]Lane, error) {
 }
 
 func (s *Sink) lanes(ctx context.Context) ([]Lane, error) {
-	lanes, err := query[Lane](ctx, s, "SELECT lane, fence, mark FROM cdcd.lane WHERE pipeline = $1 ORDER BY lane", s.pipeline)
+	lanes, err := s.Marks(ctx)
 	for i := 0; i < len(lanes) && err == nil; i++ {
 		lanes[i].State, err = s.state(ctx, lanes[i].Number)
 	}
@@ -161,7 +189,7 @@ func (s *Sink) Reseat(ctx context.Context, old []Lane, state change.State, marks
 	}
 	// Steps that a table had yet to catch up on belong to the old stream.
 	return s.run(ctx, "UPDATE cdcd.target SET behind = NULL, halted = NULL WHERE pipeline = "+literal(s.pipeline),
-		"UPDATE cdcd.day SET step = NULL FROM cdcd.target WHERE id = target AND step IS NOT NULL AND pipeline = "+literal(s.pipeline), "COMMIT")
+		"UPDATE cdcd.day SET mark = NULL FROM cdcd.target WHERE id = target AND mark IS NOT NULL AND pipeline = "+literal(s.pipeline), "COMMIT")
 }
 
 func (s *Sink) reseat(ctx context.Context, old []Lane, state change.State, marks []json.RawMessage) error {

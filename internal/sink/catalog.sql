@@ -73,8 +73,8 @@ CREATE TABLE cdcd.day (
     day    date,
     opened bigint NOT NULL DEFAULT 0,
     closed bigint NOT NULL DEFAULT 0,
-    -- The day's first step in Kafka.
-    step   jsonb,
+    -- A point in Kafka before the day's first step.
+    mark   jsonb,
     -- The layout before the day, if the day changed it.
     layout jsonb,
     PRIMARY KEY (target, day)

@@ -58,6 +58,15 @@ func (t *table) beginRead(ctx context.Context, shape *change.Shape, period chang
 	return nil
 }
 
+// collect adds a step's rows, or its corrections.
+func (r *reading) collect(ctx context.Context, t *table, step *change.Step) error {
+	if step.Kind == change.ReadRows {
+		return t.copyRows(ctx, r.sql(t, "{read} ({read columns})"), step.Rows)
+	}
+	r.Undone = true
+	return t.copyRows(ctx, r.sql(t, "{undo} ({staged}, op, number)"), step.Rows)
+}
+
 func (t *table) dropRead() {
 	if t.Reading != nil {
 		t.queue(t.Reading.sql(t, "DROP TABLE IF EXISTS {read}, {undo}"))
@@ -81,7 +90,7 @@ func (t *table) endRead(ctx context.Context, period change.Period) (err error) {
 	r := t.Reading
 	t.byIndex(false)
 	r.settle(t)
-	if t.Open {
+	if t.Open && t.mode() != change.Append {
 		err = t.diff(ctx, r, period)
 	} else {
 		err = t.load(ctx, r, period)
@@ -142,6 +151,7 @@ func (t *table) diff(ctx context.Context, r *reading, period change.Period) erro
 		return err
 	}
 	if !t.keyed() { // rows that only the old key told apart
+		t.Keyed = t.calendar.Day(period).Date()
 		if err := t.close(ctx, period, "USING {open} c WHERE {c is o} AND c.ctid < o.ctid"); err != nil {
 			return err
 		}

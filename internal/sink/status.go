@@ -27,6 +27,7 @@ type TableStatus struct {
 	Name     string `json:"name"`
 	Source   string `json:"source_table"`
 	History  string `json:"history_table"`
+	Mode     string `json:"mode"`
 	State    string `json:"state"`
 	Reason   string `json:"reason"`
 	Complete string `json:"complete_through"`
@@ -59,7 +60,8 @@ func (s *Sink) Status(ctx context.Context) (*Status, error) {
 		return nil, err
 	}
 	status[0].Tables, err = query[TableStatus](ctx, s, `
-		SELECT name, source_table, coalesce(history_table, ''), CASE WHEN halted IS NULL THEN state ELSE 'stopped' END,
+		SELECT name, source_table, coalesce(history_table, ''), coalesce(layout #>> '{Shape,Options,Mode}', ''),
+			CASE WHEN halted IS NULL THEN state ELSE 'stopped' END,
 			coalesce(halted, reason, ''), coalesce(to_char(complete_through, 'YYYY-MM-DD'), ''), rows_read, rows_estimate,
 			coalesce(extract(epoch FROM now() - read_began) * greatest(rows_estimate - rows_read, 0) / nullif(rows_read, 0), 0)::bigint,
 			(SELECT coalesce(jsonb_agg(to_jsonb(g) ORDER BY first_day), '[]') FROM cdcd.gap g WHERE target = id)

@@ -56,8 +56,10 @@ type layout struct {
 	KeptFrom string `json:",omitempty"`
 	// Changes counts the rows of an append table.
 	Changes int64 `json:",omitempty"`
-	// Imported lists the days of the snapshots that were imported.
-	Imported []string `json:",omitempty"`
+	// Keyed is the day since which the table has had its present key, if it has had another.
+	Keyed string `json:",omitempty"`
+	// Imported lists the runs of days that came from imports, in order.
+	Imported []imported `json:",omitempty"`
 }
 
 // column is a history column that holds, or held, a source column.
@@ -137,12 +139,12 @@ func (t *table) tally(period change.Period) *tally {
 
 // noteDay remembers where a day begins, for a rewind to it.
 func (t *table) noteDay(step *change.Step, at json.RawMessage) {
-	if t.Shape == nil {
+	if t.Shape == nil || step.Kind == change.Report {
 		return
 	}
 	if day := t.calendar.Day(step.Period).Date(); day != t.day {
 		t.day = day
-		t.queue(fmt.Sprintf("INSERT INTO cdcd.day (target, day, step) VALUES (%d, '%s', %s) ON CONFLICT DO NOTHING", t.id, day, optional(string(at))))
+		t.queue(fmt.Sprintf("INSERT INTO cdcd.day (target, day, mark) VALUES (%d, '%s', %s) ON CONFLICT DO NOTHING", t.id, day, optional(string(at))))
 	}
 }
 

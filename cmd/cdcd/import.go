@@ -1,0 +1,68 @@
+package main
+
+import (
+	"context"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"cdcd/internal/config"
+	"cdcd/internal/monitor"
+	"cdcd/internal/pipeline"
+)
+
+func (a *app) importCommand() *cobra.Command {
+	var r pipeline.Import
+	var day dayFlag
+	var null string
+	c := &cobra.Command{
+		Use: "import TABLE [FILE…]", Short: "Put old snapshots, or a zipper table, in front of the history",
+		Long: "Put the past in front of a table's live history: dated CSV or TSV snapshots with a header, a table\n" +
+			"of daily partitions, or an existing zipper table. Any order will do, and so will repeating it.",
+		Example: `  cdcd import app.users users_2026-01-*.csv.gz
+  cdcd import app.users --increments users_delta_*.tsv
+  cdcd import app.users --from-table ods.users_daily --day-column dt
+  cdcd import app.users --zipper dws.user_his`,
+		Args: cobra.MinimumNArgs(1),
+	}
+	f := c.Flags()
+	f.Var(&day, "day", "the day of a single file whose name has none")
+	f.BoolVar(&r.Increments, "increments", false, "the input holds only the rows inserted and updated on each day")
+	f.BoolVar(&r.AllowShort, "allow-short", false, "accept a snapshot of under half the rows of the day next to it")
+	f.StringVar(&r.FromTable, "from-table", "", "read daily snapshots from this `TABLE` in the sink's database")
+	f.StringVar(&r.DayColumn, "day-column", "", "the `COLUMN` that holds each row's day")
+	f.StringVar(&r.Zipper, "zipper", "", "adopt this zipper `TABLE` in the sink's database")
+	f.StringVar(&r.FromColumn, "from-column", "", "the `COLUMN` in which its versions begin, if it has no usual name")
+	f.StringVar(&r.ToColumn, "to-column", "", "the `COLUMN` in which they end")
+	f.StringVar(&r.Interval, "interval", "", "half-open or closed, if its chains do not show which")
+	f.StringArrayVar(&r.Skip, "skip-column", nil, "pass over this `COLUMN` of the input; may be repeated")
+	f.StringVar(&null, "null", "", "the `TEXT` with which a file writes NULL, if it does not show")
+	f.StringVar(&r.Escapes, "escapes", "", "yes or no: whether a backslash escapes the next character")
+	f.StringVar(&r.DateOrder, "date-order", "", "dmy or mdy, for dates that end with the year")
+	f.BoolVar(&r.DecimalComma, "decimal-comma", false, "numbers are written as 12,50")
+	c.MarkFlagsMutuallyExclusive("from-table", "zipper", "day")
+	c.MarkFlagsMutuallyExclusive("zipper", "increments")
+	c.RunE = a.with(func(ctx context.Context, p *pipeline.Pipeline, _ *monitor.Monitor, args []string) error {
+		r.Table, r.Files, r.Day = args[0], args[1:], day.String()
+		if f.Changed("null") {
+			r.Null = &null
+		}
+		r.Done = func(what string, rows, versions int64) {
+			a.print("%s: %s, %s", what, monitor.Count(rows, "row"), monitor.Count(versions, "new version"))
+		}
+		switch {
+		case (len(r.Files) > 0) == (r.FromTable != "" || r.Zipper != ""):
+			return config.Errorf("name files, or --from-table, or --zipper")
+		case r.Day != "" && len(r.Files) > 1:
+			return config.Errorf("--day dates one file; put the days in the names of several")
+		case !slices.Contains([]string{"", "half-open", "closed"}, r.Interval):
+			return config.Errorf("--interval must be half-open or closed")
+		case !slices.Contains([]string{"", "yes", "no"}, r.Escapes):
+			return config.Errorf("--escapes must be yes or no")
+		case !slices.Contains([]string{"", "dmy", "mdy"}, r.DateOrder):
+			return config.Errorf("--date-order must be dmy or mdy")
+		}
+		return p.Import(ctx, r)
+	})
+	return c
+}

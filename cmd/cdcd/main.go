@@ -1,0 +1,119 @@
+// Command cdcd keeps zipper tables in PostgreSQL from a MySQL binlog.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"cdcd/internal/config"
+	"cdcd/internal/monitor"
+	"cdcd/internal/pipeline"
+)
+
+// The exit statuses besides 0.
+const (
+	exitFailed = 1
+	exitUsage  = 2
+	// exitUnsound says that the command ran, and found a stopped table or a difference.
+	exitUnsound = 3
+)
+
+type unsound struct{ error }
+
+func main() {
+	// The live heap is bounded by the batches in flight. Collecting by a limit, rather than
+	// by a ratio, is cheaper for a small heap and tighter for a large row.
+	if os.Getenv("GOMEMLIMIT") == "" && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(400)
+		debug.SetMemoryLimit(176 << 20)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal kills
+	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// app is what every command shares.
+type app struct {
+	configFile string
+	out, err   io.Writer
+	// started is set once the command line has been accepted.
+	started bool
+}
+
+func execute(ctx context.Context, args []string, out, errOut io.Writer) int {
+	a := &app{out: out, err: errOut}
+	root := &cobra.Command{
+		Use:   "cdcd",
+		Short: "Keep day-by-day history of MySQL tables in PostgreSQL",
+		Long: "cdcd follows a MySQL binlog and keeps zipper tables (SCD type 2) in PostgreSQL:\n" +
+			"for every day, the versions valid on it are the rows that the source held at its end.",
+		Example: `  cdcd init --source mysql://cdcd@db:3306 --sink postgres://cdcd@dw/warehouse
+  cdcd check
+  cdcd run`,
+		Version: version(), SilenceUsage: true, SilenceErrors: true,
+	}
+	root.PersistentFlags().StringVar(&a.configFile, "config", "cdcd.yaml", "the configuration `FILE`")
+	cobra.EnableCommandSorting = false
+	root.AddCommand(a.initCommand(), a.checkCommand(), a.runCommand(), a.captureCommand(), a.applyCommand(), a.statusCommand(),
+		a.waitCommand(), a.showCommand(), a.verifyCommand(), a.importCommand(), a.rewindCommand(), a.versionCommand())
+	for _, command := range root.Commands() {
+		run := command.RunE
+		command.RunE = func(c *cobra.Command, args []string) error { a.started = true; return run(c, args) }
+	}
+	root.SetArgs(args)
+	root.SetOut(out)
+	root.SetErr(errOut)
+
+	command, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return 0
+	case !a.started:
+		a.complain("%v\nsee %s --help", err, command.CommandPath())
+		return exitUsage
+	case ctx.Err() != nil:
+		a.complain("interrupted")
+		return exitFailed
+	}
+	switch a.complain("%v", err); {
+	case errors.As(err, new(config.Error)):
+		return exitUsage
+	case errors.As(err, new(unsound)):
+		return exitUnsound
+	}
+	return exitFailed
+}
+
+func (a *app) print(format string, args ...any) { _, _ = fmt.Fprintf(a.out, format+"\n", args...) }
+
+func (a *app) complain(format string, args ...any) {
+	_, _ = fmt.Fprintf(a.err, "cdcd: "+format+"\n", args...)
+}
+
+// with makes a command's action of one that needs the pipeline.
+func (a *app) with(action func(ctx context.Context, p *pipeline.Pipeline, m *monitor.Monitor, args []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		cfg, err := config.Load(a.configFile)
+		if err != nil {
+			return err
+		}
+		console := monitor.NewConsole(a.err)
+		defer console.Close()
+		options := &slog.HandlerOptions{Level: map[string]slog.Level{"warn": slog.LevelWarn, "error": slog.LevelError}[cfg.Log.Level]}
+		log := slog.New(slog.NewTextHandler(console, options))
+		if cfg.Log.Format == "json" {
+			log = slog.New(slog.NewJSONHandler(a.err, options))
+		}
+		m := monitor.New(cfg, log, console)
+		return action(command.Context(), &pipeline.Pipeline{Config: cfg, Log: log, Observer: m}, m, args)
+	}
+}

@@ -1,0 +1,55 @@
+package config
+
+import (
+	"fmt"
+	"regexp"
+)
+
+// Kafka is the optional replay buffer.
+type Kafka struct {
+	Brokers []string `yaml:"brokers"`
+	Topic   string   `yaml:"topic"`
+	// Partitions applies when cdcd creates the topic.
+	Partitions int   `yaml:"partitions"`
+	TLS        *TLS  `yaml:"tls"`
+	SASL       *SASL `yaml:"sasl"`
+}
+
+// SASL is how to log in to the brokers.
+type SASL struct {
+	Mechanism    string `yaml:"mechanism"`
+	User         string `yaml:"user"`
+	Password     string `yaml:"password"`
+	PasswordFile string `yaml:"password_file"`
+}
+
+var topicName = regexp.MustCompile(`^[\w.-]{1,240}$`)
+
+const maxPartitions = 64
+
+func (k *Kafka) validate(d *document, pipeline string) {
+	if len(k.Brokers) == 0 {
+		d.fault("kafka.brokers", "is required; write it as in [kafka:9092]")
+	}
+	for i, broker := range k.Brokers {
+		d.address(fmt.Sprintf("kafka.brokers[%d]", i), broker, "kafka:9092")
+	}
+	if k.Topic == "" {
+		k.Topic = "cdcd-" + pipeline
+	}
+	if !topicName.MatchString(k.Topic) {
+		d.fault("kafka.topic", "use up to 240 letters, digits, dots, dashes and underscores")
+	}
+	if k.Partitions == 0 {
+		k.Partitions = 1
+	}
+	if k.Partitions < 1 || k.Partitions > maxPartitions {
+		d.fault("kafka.partitions", "must be 1 to %d", maxPartitions)
+	}
+	if s := k.SASL; s != nil {
+		d.choice("kafka.sasl.mechanism", &s.Mechanism, "plain", "scram-sha-256", "scram-sha-512")
+		if d.secret("kafka.sasl", &s.Password, s.PasswordFile); s.User == "" {
+			d.fault("kafka.sasl.user", "is required")
+		}
+	}
+}

@@ -1,0 +1,200 @@
+package flatfile
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"cdcd/internal/change"
+)
+
+// Column is a column that a file may fill.
+type Column struct {
+	// Names are those that it may go by, in lower case. Source is its key in raw_values.
+	Names  []string
+	Source string
+	Type   change.Type
+	Key    bool
+}
+
+// Options settle what a file itself leaves open.
+type Options struct {
+	// Null is the mark for NULL; nil to tell from the file.
+	Null *string
+	// Escapes is "yes" if a backslash escapes the next character, "no" if it is itself, or empty.
+	Escapes string
+	// DateOrder is "dmy" or "mdy" for dates that do not begin with the year.
+	DateOrder    string
+	DecimalComma bool
+	// Skip names the columns to pass over.
+	Skip []string
+}
+
+// File is an open snapshot.
+type File struct {
+	Options
+	scanner
+	file    *os.File
+	columns []Column
+	// Given holds the index of each column that the file fills, and at its place in a row.
+	Given []int
+	at    []int
+	width int
+	null  []byte
+	// lines holds the rows, counted from 1, at which the distance from row to line changes.
+	lines [][2]int
+}
+
+const (
+	// sample is how much of a file its dialect is told from.
+	sample = 1 << 20
+	// maxTitle is how many lines may stand above the header.
+	maxTitle = 20
+)
+
+// Open finds a file's dialect and its header.
+func Open(path string, columns []Column, options Options) (f *File, err error) {
+	f = &File{Options: options, columns: columns}
+	if f.file, err = os.Open(path); err != nil {
+		return nil, err
+	}
+	var in io.Reader = f.file
+	if strings.HasSuffix(strings.ToLower(path), ".gz") {
+		in, err = gzip.NewReader(bufio.NewReaderSize(in, sample))
+	}
+	if err == nil {
+		f.in = bufio.NewReaderSize(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), sample)
+		err = f.readHeader()
+	}
+	if err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+// Close closes the file.
+func (f *File) Close() { _ = f.file.Close() }
+
+func (f *File) readHeader() error {
+	head, err := f.in.Peek(sample)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	lines := bytes.SplitAfterN(head, []byte{'\n'}, maxTitle+2)
+	var names []string
+	best, header := 0, 0
+	for n, line := range lines[:min(len(lines), maxTitle+1)] {
+		for _, separator := range []byte{',', '\t', ';', '|', 1} {
+			s := scanner{separator: separator, quotes: true, buffer: line}
+			var split []string
+			for i := 0; i == 0 && !s.split() || i > 0 && i < len(s.fields); i++ {
+				split = append(split, string(s.fields[i].text))
+			}
+			known := len(slices.DeleteFunc(slices.Clone(split), func(name string) bool { return find(f.columns, name) < 0 }))
+			if known > best {
+				best, header, names, f.separator = known, n+1, split, separator
+			}
+		}
+	}
+	if best == 0 {
+		return fmt.Errorf("no header in its first %d lines; begin it with a line of column names, such as %s, and end lines with LF or CRLF",
+			maxTitle, f.columns[0].Source)
+	}
+	if f.Given, f.at, err = Match(f.columns, names, f.Skip); err != nil {
+		return fmt.Errorf("line %d: %w", header, err)
+	}
+	f.width = len(names)
+	f.sniff(head[len(slices.Concat(lines[:header]...)):], lines[header-1])
+	for ; f.line < header && err == nil; f.buffer = f.buffer[:0] {
+		err = f.readLine()
+	}
+	return err
+}
+
+// sniff tells the kind of quoting and the mark for NULL from the rows at the head of the file.
+func (f *File) sniff(rows, header []byte) {
+	bound := `(?m)(^|` + regexp.QuoteMeta(string(f.separator)) + `)%s(\r?$|` + regexp.QuoteMeta(string(f.separator)) + `)`
+	has := func(pattern string, text []byte) bool {
+		return regexp.MustCompile(fmt.Sprintf(bound, pattern)).Match(text)
+	}
+	marked := bytes.Contains(rows, []byte(`\N`)) && has(`\\N`, rows)
+	switch {
+	case f.Null != nil:
+		f.null = []byte(*f.Null)
+	case marked:
+		f.null = []byte(`\N`)
+	case bytes.Contains(rows, []byte("NULL")) && has(`NULL`, rows) && (f.separator == '\t' || !has(``, bytes.TrimSpace(rows))):
+		f.null = []byte("NULL")
+	}
+	// Databases write tab-separated text with backslashes, and spreadsheets with quotes.
+	tabular := f.separator == '\t' || f.separator == 1
+	const quoted = `"([^"]|"")*"`
+	f.quotes = !tabular || has(quoted, header) || len(f.null) == 0 && f.Escapes != "yes" && has(quoted, rows)
+	f.escapes = f.Escapes == "yes" || f.Escapes == "" && f.separator == '\t' && !f.quotes && len(f.null) > 0
+}
+
+func find(columns []Column, name string) int {
+	name = strings.ToLower(strings.Trim(name, " \t`\u00a0"))
+	for _, spelling := range []string{name, name[strings.LastIndexByte(name, '.')+1:], strings.NewReplacer(" ", "_", "-", "_").Replace(name)} {
+		if i := slices.IndexFunc(columns, func(c Column) bool { return slices.Contains(c.Names, spelling) }); i >= 0 {
+			return i // Hive writes table.column, and people write words
+		}
+	}
+	return -1
+}
+
+// Match finds the columns that some names mean, and where each is among the names.
+func Match(columns []Column, names, skip []string) (given, at []int, err error) {
+	skipped := []Column{{}}
+	for _, name := range skip {
+		skipped[0].Names = append(skipped[0].Names, strings.ToLower(name))
+	}
+	for n, name := range names {
+		switch i := find(columns, name); {
+		case find(skipped, name) >= 0, strings.TrimSpace(name) == "":
+		case i < 0:
+			return nil, nil, fmt.Errorf("the table has no column %q; correct the name, or pass --skip-column %[1]q", name)
+		case slices.Contains(given, i):
+			return nil, nil, fmt.Errorf("column %s is there twice; remove one", name)
+		default:
+			given, at = append(given, i), append(at, n)
+		}
+	}
+	for i, c := range columns {
+		if c.Key && !slices.Contains(given, i) {
+			return nil, nil, fmt.Errorf("the key column %s is missing", c.Source)
+		}
+	}
+	return given, at, nil
+}
+
+var dated = regexp.MustCompile(`(?:^|\D)((?:19|20)\d\d)[-_./]?(\d\d)[-_./]?(\d\d)(?:\D|$)`)
+
+// Day returns the date in a file's name or, as in Hive's dt=20240131/000000_0, in its folder's.
+func Day(path string) (string, error) {
+	for _, name := range []string{filepath.Base(path), filepath.Base(filepath.Dir(path))} {
+		match := dated.FindStringSubmatchIndex(name)
+		if match == nil {
+			continue
+		}
+		day := string(dated.ExpandString(nil, "$1-$2-$3", name, match))
+		if _, err := time.Parse(time.DateOnly, day); err == nil && !dated.MatchString(name[match[7]:]) {
+			return day, nil
+		}
+		break
+	}
+	return "", errors.New("its name does not hold exactly one date such as 2024-01-31 or 20240131; rename it, or pass --day")
+}

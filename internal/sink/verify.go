@@ -1,0 +1,152 @@
+package sink
+
+import (
+	"context"
+	"fmt"
+
+	"cdcd/internal/change"
+)
+
+// Comparison holds one table against a read of its source. It sees the history and
+// its position at one moment, however far the daemon moves on.
+type Comparison struct {
+	// State is capture's state at that moment.
+	State change.State
+	table *table
+	read  *reading
+}
+
+// Compare begins a comparison, which ends with Differences or Abandon.
+func (s *Sink) Compare(ctx context.Context, name string) (*Comparison, error) {
+	s.begin("REPEATABLE READ")
+	s.queue("SET LOCAL idle_in_transaction_session_timeout = 0")
+	tables, err := s.tables(ctx)
+	if err != nil {
+		return nil, err
+	} else if tables[name] == nil {
+		return nil, fmt.Errorf("%s: %w", name, errUnknownTable)
+	}
+	c := &Comparison{table: tables[name]}
+	c.State, err = s.state(ctx, c.table.lane)
+	return c, err
+}
+
+// Step takes a step of the read.
+func (c *Comparison) Step(ctx context.Context, step *change.Step) error {
+	t := c.table
+	if step.Kind != change.ReadBegin {
+		return c.read.collect(ctx, t, step)
+	}
+	c.read = &reading{Shape: step.Shape, Place: "pg_temp.source"}
+	t.queue(c.read.sql(t, "CREATE TEMPORARY TABLE {read} ({list}) ON COMMIT DROP"),
+		c.read.sql(t, "CREATE TEMPORARY TABLE {undo} ({list}, op smallint, number bigint, seq bigserial) ON COMMIT DROP"))
+	return nil
+}
+
+// Abandon ends the comparison.
+func (c *Comparison) Abandon(ctx context.Context) error {
+	c.table.later = nil
+	return c.table.run(ctx, "ROLLBACK")
+}
+
+// Difference is a key on which source and history disagree.
+type Difference struct {
+	// Kind is "missing" from the history, "extra" in it, or "different".
+	Kind string
+	Key  string
+	// Version identifies what the history holds for the key.
+	Version string
+	// Total counts the differences of this kind.
+	Total int64
+}
+
+// Fault is one kind of broken chain.
+type Fault struct {
+	Kind  string
+	Count int64
+	// Key is one that has the fault.
+	Key string
+}
+
+// Outcome is the result of a comparison.
+type Outcome struct {
+	Rows int64
+	// Differences holds the first MaxDifferences of each kind.
+	Differences []Difference
+	Faults      []Fault
+}
+
+// MaxDifferences bounds the memory of a comparison.
+const MaxDifferences = 20_000
+
+// Differences ends the comparison with its outcome.
+func (c *Comparison) Differences(ctx context.Context) (o Outcome, err error) {
+	t := c.table
+	c.read.settle(t)
+	rows, err := t.exec(ctx, "ANALYZE "+c.read.Place, "SELECT count(*) FROM "+c.read.Place)
+	if err != nil {
+		return o, err
+	}
+	o.Rows = rows.number(0)
+	first := t.Shape.Key[0]
+	o.Differences, err = query[Difference](ctx, t.Sink, t.sql(`
+		SELECT kind, key, version, total FROM (
+			SELECT *, count(*) OVER (PARTITION BY kind) AS total, row_number() OVER (PARTITION BY kind ORDER BY key) AS n FROM (
+				SELECT CASE WHEN {o key} IS NULL THEN 'missing' WHEN {s key} IS NULL THEN 'extra' ELSE 'different' END AS kind,
+					concat_ws(', ', {either key}) AS key, coalesce(md5((o.*)::text), '') AS version
+				FROM {open} o FULL JOIN {read} s ON {o is s}
+				WHERE {o key} IS NULL OR {s key} IS NULL OR {o differs from s}) found) numbered
+		WHERE n <= {limit} ORDER BY kind, key`,
+		"{read}", c.read.Place, "{limit}", fmt.Sprint(MaxDifferences), "{o key}", "o."+identifier(t.live(first).Name), "{s key}", "s."+staged(first),
+		"{either key}", each(t.Shape.Key, ", ", func(i int) string { return "coalesce(o." + identifier(t.live(i).Name) + ", " + t.value(i) + ")" })))
+	if err == nil && t.mode() == change.History {
+		o.Faults, err = t.faults(ctx)
+	}
+	if err != nil {
+		return o, err
+	}
+	return o, c.Abandon(ctx)
+}
+
+// faults checks the chains. Versions from before a change of key belong to other chains, and are left out.
+func (t *table) faults(ctx context.Context) ([]Fault, error) {
+	since, unmerged := "true", "false"
+	if t.Keyed != "" {
+		since = t.endsAfter("h", t.endOf("'"+t.Keyed+"'::date"))
+	}
+	if t.Shape.Options.Names.VersionID != "" && t.Imported != nil { // an import never merges two surrogate keys
+		unmerged = "began <= " + t.endOf("'"+t.First+"'::date")
+	}
+	return query[Fault](ctx, t.Sink, t.sql(`
+		WITH chain AS (
+			SELECT concat_ws(', ', {key}) AS key, {from} AS began, {ended} AS ended, {to} >= {open end} AS open, {current} AS flagged, digest,
+				max({ended}) OVER (w ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS previous,
+				lag({to} >= {open end}) OVER w AS was_open, lag(digest) OVER w AS was
+			FROM {table} h, LATERAL (SELECT md5(ROW({values})::text) AS digest) d WHERE {since}
+			WINDOW w AS (PARTITION BY {key} ORDER BY {from}, {to}))
+		SELECT fault, count(*), min(key) FROM chain, LATERAL (SELECT CASE
+			WHEN began >= ended THEN 'empty versions'
+			WHEN open AND was_open THEN 'two open versions'
+			WHEN began < previous THEN 'overlapping versions'
+			WHEN flagged <> open THEN 'wrong current flags'
+			WHEN began = previous AND digest = was AND NOT {unmerged} THEN 'equal neighbours' END AS fault) f
+		WHERE fault IS NOT NULL GROUP BY fault ORDER BY fault`,
+		"{ended}", t.exclusiveEnd("h"), "{since}", since, "{unmerged}", unmerged,
+		"{values}", each(t.Columns, "", func(c column) string { return "h." + identifier(c.Name) + ", " })+"h.raw_values"))
+}
+
+// exclusiveEnd spells a version's end as the half-open convention has it.
+func (t *table) exclusiveEnd(alias string) string {
+	return "(" + t.sql(alias+".{to}") + t.closedStep("+") + ")"
+}
+
+// closedStep is the step between the two conventions, with a sign; empty for a half-open table.
+func (t *table) closedStep(sign string) string {
+	switch {
+	case !t.Shape.Options.Closed:
+		return ""
+	case t.calendar.Dated():
+		return " " + sign + " 1"
+	}
+	return " " + sign + " interval '1 microsecond'"
+}

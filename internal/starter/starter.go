@@ -1,0 +1,167 @@
+// Package starter drafts a first configuration from a live source.
+package starter
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"text/template"
+	"time"
+
+	"cdcd/internal/capture"
+	"cdcd/internal/config"
+	"cdcd/internal/monitor"
+)
+
+// The variables that a draft takes its passwords from.
+const (
+	SourcePassword = "CDCD_SOURCE_PASSWORD" //nolint:gosec // a name
+	SinkPassword   = "CDCD_SINK_PASSWORD"   //nolint:gosec // a name
+)
+
+// Request is what the user has said.
+type Request struct{ Source, Sink, Timezone string }
+
+// Draft is a configuration.
+type Draft struct {
+	Text, Summary string
+	// Unset lists the variables that it needs and the environment lacks.
+	Unset []string
+}
+
+//go:embed starter.yaml
+var templateText string
+
+var page = template.Must(template.New("").Funcs(template.FuncMap{"yaml": scalar, "comment": comment}).Parse(templateText))
+
+var plain = regexp.MustCompile(`^[A-Za-z][\w.*/@:?=&%+-]*[\w*]$`)
+
+func scalar(text string) string {
+	if plain.MatchString(text) {
+		return text
+	}
+	return strconv.Quote(text)
+}
+
+func comment(text string) string { return strings.Join(strings.Fields(text), " ") }
+
+type endpoint struct{ URL, Variable string }
+
+type database struct {
+	Name   string
+	Tables []table
+}
+
+type table struct {
+	Name, Size, Problem, Candidate string
+	Keyless                        bool
+}
+
+// Write drafts a configuration.
+func Write(ctx context.Context, r Request) (*Draft, error) {
+	pattern := "*.*"
+	if u, err := url.Parse(r.Source); err == nil && len(u.Path) > 1 {
+		pattern = u.Path[1:] + ".*"
+	}
+	probe, _ := json.Marshal(map[string]any{"timezone": cmp.Or(r.Timezone, "UTC"), "tables": []string{pattern},
+		"source": map[string]string{"url": r.Source}, "sink": map[string]string{"url": r.Sink}})
+	cfg, err := config.Parse("the command line", probe)
+	if err != nil {
+		return nil, config.Errorf("%s", strings.ReplaceAll(err.Error(), "the command line: line 1: ", "--"))
+	}
+	cfg.Source.Password = os.Getenv(SourcePassword)
+	survey, err := capture.Check(ctx, cfg, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer survey.Server.Close()
+	if r.Timezone == "" {
+		if cfg.Timezone, err = sourceZone(survey.Server.Variables); err != nil {
+			return nil, err
+		}
+		cfg.Zone, _ = time.LoadLocation(cfg.Timezone)
+	}
+	if len(survey.Tables) == 0 {
+		return nil, fmt.Errorf("the source account sees no table in %s; run %s", pattern, survey.Server.GrantSelect("*.*"))
+	}
+	reach, _ := survey.Reach(ctx, cfg) // cdcd check explains a binlog that cannot be read
+
+	draft := &Draft{Summary: fmt.Sprintf("%s, with midnight in %s", monitor.Count(int64(len(survey.Tables)), "table"), cfg.Timezone)}
+	var text strings.Builder
+	err = page.Execute(&text, map[string]any{
+		"Source": draft.endpoint(r.Source, SourcePassword), "Sink": draft.endpoint(r.Sink, SinkPassword),
+		"Zone": cfg.Timezone, "SourceZone": survey.Server.Variables["time_zone"], "Databases": databases(survey), "Reach": reach})
+	draft.Text = text.String()
+	return draft, err
+}
+
+// endpoint takes the password out of a URL.
+func (d *Draft) endpoint(address, variable string) endpoint {
+	u, _ := url.Parse(address) // the configuration has accepted it
+	_, given := u.User.Password()
+	options := u.Query()
+	if given = given || options.Has("password"); u.User != nil {
+		u.User = url.User(u.User.Username())
+	}
+	if options.Has("password") || options.Has("sslpassword") {
+		options.Del("password")
+		options.Del("sslpassword")
+		u.RawQuery = options.Encode()
+	}
+	_, set := os.LookupEnv(variable)
+	if !given && !set {
+		return endpoint{URL: u.String()}
+	} else if !set {
+		d.Unset = append(d.Unset, variable)
+	}
+	return endpoint{u.String(), variable}
+}
+
+// sourceZone names the source's time zone, unless that would be a guess.
+func sourceZone(variables map[string]string) (string, error) {
+	zone := variables["time_zone"]
+	if zone == "SYSTEM" {
+		if zone = variables["system_time_zone"]; zone == "UTC" {
+			return zone, nil
+		}
+	} else if offset, err := time.Parse("-07:00", zone); err == nil {
+		if _, seconds := offset.Zone(); seconds == 0 {
+			return "UTC", nil
+		} else if seconds%3600 == 0 {
+			return fmt.Sprintf("Etc/GMT%+d", -seconds/3600), nil // these names have the sign reversed
+		}
+	} else if _, err := time.LoadLocation(zone); err == nil {
+		return zone, nil
+	}
+	return "", config.Errorf("the source's time zone is %q, which several places use; say where midnight is, as in --timezone Asia/Shanghai", zone)
+}
+
+func databases(survey *capture.Survey) (all []database) {
+	for _, t := range survey.Tables {
+		if len(all) == 0 || all[len(all)-1].Name != t.Name.Database {
+			all = append(all, database{Name: t.Name.Database})
+		}
+		entry := table{Name: t.Name.String(), Keyless: t.Known() && t.Key() == nil,
+			Size: fmt.Sprintf("about %s, %s", monitor.Count(t.Size.Rows, "row"), monitor.Bytes(t.Size.Bytes))}
+		if t.Problem != nil && !entry.Keyless {
+			entry.Problem = t.Problem.Error()
+		}
+		var candidate []string
+		for _, c := range t.Columns {
+			if len(t.Keys) > 0 && slices.Contains(t.Keys[0].Columns, c.ID) || len(t.Keys) == 0 && (c.AutoIncrement || c.Name == "id") {
+				candidate = append(candidate, scalar(c.Name))
+			}
+		}
+		entry.Candidate = strings.Join(candidate, ", ")
+		all[len(all)-1].Tables = append(all[len(all)-1].Tables, entry)
+	}
+	return all
+}

@@ -1,0 +1,43 @@
+# Written by cdcd init. Check it with cdcd check, and start with cdcd run.
+{{define "endpoint"}}  url: {{yaml .URL}}
+{{- if .Variable}}
+  password: {{printf "${%s}" .Variable}}
+{{- else}}
+  # password: ${NAME}    # or password_file: PATH
+{{- end}}{{end}}
+source:
+{{template "endpoint" .Source}}
+
+sink:
+{{template "endpoint" .Sink}}
+
+# Where midnight is. The source's own time_zone is {{comment .SourceZone}}.
+# It cannot change once there is history.
+timezone: {{.Zone}}
+
+# A pattern also picks up tables that are created later. A named entry overrides it.
+tables:
+{{- range .Databases}}
+  - {{yaml (printf "%s.*" .Name)}}
+{{- range .Tables}}
+    # {{comment .Name}}: {{.Size}}{{if .Problem}}; needs attention: {{comment .Problem}}{{end}}
+{{- end}}
+{{- range .Tables}}{{if .Keyless}}
+
+  # This table has no key, so it cannot have versions. As proposed, each change is kept as a row.
+  # For a history instead, remove the mode and name columns that are unique and never NULL.
+  - name: {{yaml .Name}}
+    mode: append
+    # key: [{{or (comment .Candidate) "id"}}]
+{{- end}}{{end}}
+{{- end}}
+
+history:
+  grain: day
+{{- if .Reach}}
+  # true begins each history as far back as the binlog allows, which is at best {{.Reach}}.
+{{- end}}
+  backfill: false
+
+# Metrics, health checks and a status page. Nothing listens without this.
+# http: {listen: 127.0.0.1:9187}
