@@ -49,6 +49,10 @@ func (s *Server) Charset(ctx context.Context, name string) (*value.Charset, erro
 	return charset, nil
 }
 
+func (s *Server) charsetsFor(ctx context.Context) value.Charsets {
+	return func(name string) (*value.Charset, error) { return s.Charset(ctx, name) }
+}
+
 // convertCodes has the server convert every code of one form, and back.
 func (c *conn) convertCodes(charset string, form [][2]int, codes map[string]value.Mapping) error {
 	var tables, digits []string

@@ -137,7 +137,7 @@ func (s *Server) newReader(ctx context.Context, request Read) (*reader, error) {
 	r := &reader{server: s, table: t.Name.Quote(), key: request.Key}
 	r.rowSize.Store(1024)
 	for _, id := range request.Columns {
-		c, err := value.NewColumn(&t.Columns[t.Index(id)], func(name string) (*value.Charset, error) { return s.Charset(ctx, name) })
+		c, err := value.NewColumn(&t.Columns[t.Index(id)], s.charsetsFor(ctx))
 		if err != nil {
 			return nil, err
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/client"
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"cdcd/internal/binlog/jsondoc"
 	"cdcd/internal/binlog/value"
 	"cdcd/internal/change"
 	"cdcd/internal/config"
@@ -26,6 +27,7 @@ type Server struct {
 	ID        string
 	MariaDB   bool
 	Variables map[string]string
+	style     jsondoc.Style
 
 	mu       sync.Mutex
 	idle     []*conn
@@ -60,6 +62,12 @@ func Connect(ctx context.Context, endpoint config.Endpoint) (*Server, error) {
 	}
 	s.MariaDB = strings.Contains(s.Variables["version"], "MariaDB")
 	s.ID = s.Variables[s.identity()]
+	if !s.MariaDB && s.atLeast("5.7.8") && !s.atLeast("8.0.4") {
+		if rows, err = s.Query(ctx, "SELECT JSON_ARRAY(1e0) AS printed"); err != nil {
+			return nil, err
+		}
+		s.style.BareDoubles = rows[0]["printed"] == "[1]"
+	}
 	return s, nil
 }
 

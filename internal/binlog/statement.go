@@ -12,6 +12,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/replication"
 
 	"cdcd/internal/binlog/ddl"
+	"cdcd/internal/binlog/schema"
 	"cdcd/internal/binlog/wire"
 )
 
@@ -127,9 +128,9 @@ func (s *Server) Interpret(ctx context.Context, raw Statement) (*ddl.Statement, 
 		case varSQLMode:
 			st.SQLMode = r.Uint(8)
 		case varCharsets:
-			st.Charset = ddl.Collation(int(r.Uint(2))).Charset
+			st.Charset = schema.Collation(int(r.Uint(2))).Charset
 			r.Uint(2)
-			st.Server = ddl.Collation(int(r.Uint(2)))
+			st.Server = schema.Collation(int(r.Uint(2)))
 		case varTimeZone:
 			st.Zone = s.zone(string(r.Counted()))
 		case varCatalog:

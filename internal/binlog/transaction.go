@@ -62,6 +62,11 @@ type TableMap struct {
 	raw  []byte
 }
 
+// Decoder returns a decoder of some columns, by ID, for the rows that follow a table map.
+func (s *Server) Decoder(ctx context.Context, m *TableMap, t *schema.Table, ids []int) (*rowimage.Decoder, error) {
+	return rowimage.NewDecoder(m.TableMapEvent, t, ids, s.charsetsFor(ctx), s.style)
+}
+
 // Rows is a rows event.
 type Rows struct {
 	rowimage.Event

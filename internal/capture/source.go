@@ -7,13 +7,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/go-mysql-org/go-mysql/replication"
-
 	"cdcd/internal/binlog"
 	"cdcd/internal/binlog/ddl"
 	"cdcd/internal/binlog/rowimage"
 	"cdcd/internal/binlog/schema"
-	"cdcd/internal/binlog/value"
 	"cdcd/internal/chain"
 	"cdcd/internal/config"
 )
@@ -196,7 +193,7 @@ type decoders struct {
 }
 
 type decoderKey struct {
-	m     *replication.TableMapEvent
+	m     *binlog.TableMap
 	table *schema.Table
 	// use is the view or foreign key whose columns are decoded.
 	use any
@@ -206,16 +203,14 @@ type decoderKey struct {
 const maxDecoders = 20_000
 
 func (d *decoders) get(ctx context.Context, m *binlog.TableMap, t *schema.Table, use any, ids func() []int) (*rowimage.Decoder, error) {
-	key := decoderKey{m.TableMapEvent, t, use}
+	key := decoderKey{m, t, use}
 	if decoder := d.cache[key]; decoder != nil {
 		return decoder, nil
 	}
 	if !t.Known() || ids() == nil {
 		return nil, rowimage.Mismatch("its definition is not known")
 	}
-	decoder, err := rowimage.NewDecoder(m.TableMapEvent, t, ids(), func(name string) (*value.Charset, error) {
-		return d.server.Charset(ctx, name)
-	})
+	decoder, err := d.server.Decoder(ctx, m, t, ids())
 	if err != nil {
 		return nil, err
 	}

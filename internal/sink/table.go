@@ -285,9 +285,9 @@ func (t *table) differs(left, right string, value func(int) string, ignoredToo b
 			unheeded = append(unheeded, c.Name)
 		case slices.Contains(t.Shape.Key, i):
 		case c.Type == change.JSONB: // as text, where 1 and 1.0 differ
-			conditions = append(conditions, fmt.Sprintf("%s IS DISTINCT FROM %s OR %[1]s::text <> %[2]s::text", a, b))
+			conditions = append(conditions, fmt.Sprintf("%s::text IS DISTINCT FROM %s::text", a, b))
 		case c.Type == change.Real || c.Type == change.Double: // and 0 and -0
-			conditions = append(conditions, fmt.Sprintf("%s IS DISTINCT FROM %s OR %[1]s = 0 AND %[1]s::text <> %[2]s::text", a, b))
+			conditions = append(conditions, fmt.Sprintf("%s IS DISTINCT FROM %s OR (%[1]s = 0 AND %[1]s::text <> %[2]s::text) IS TRUE", a, b))
 		default:
 			conditions = append(conditions, a+" IS DISTINCT FROM "+b)
 		}
@@ -297,7 +297,8 @@ func (t *table) differs(left, right string, value func(int) string, ignoredToo b
 			unheeded = append(unheeded, c.Source)
 		}
 	}
-	return "(" + strings.Join(append(conditions, without(left+".raw_values", unheeded)+" IS DISTINCT FROM "+without(right+".raw_values", unheeded)), " OR ") + ")"
+	conditions = append(conditions, without(left+".raw_values", unheeded)+" IS DISTINCT FROM "+without(right+".raw_values", unheeded))
+	return "(" + strings.Join(conditions, " OR ") + ")"
 }
 
 // without is a raw_values column less some of its keys.

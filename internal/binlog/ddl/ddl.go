@@ -88,7 +88,8 @@ func Apply(catalog *schema.Catalog, s *Statement, covers func(database string) b
 		a.write()
 	case definition:
 		a.reason = words.verb()
-		if node := parse(s); node == nil || !a.define(node) {
+		// The parser accepts these words, and forgets the character set that they choose.
+		if node := parse(s); node == nil || words.find(0, "NATIONAL", "NCHAR", "NVARCHAR", "UNICODE") >= 0 && words.is(0, "CREATE", "ALTER") || !a.define(node) {
 			a.guess(words)
 		}
 	}
@@ -104,7 +105,8 @@ func parse(s *Statement) (node ast.StmtNode) {
 	p := parser.New()
 	p.SetSQLMode(mysql.SQLMode(s.SQLMode) & (mysql.ModeRealAsFloat | mysql.ModePipesAsConcat |
 		mysql.ModeANSIQuotes | mysql.ModeIgnoreSpace | mysql.ModeNoBackslashEscapes))
-	node, _ = p.ParseOneStmt(s.Text, "utf8mb4", "utf8mb4_bin")
+	// The server logs CREATE TABLE … SELECT as a plain CREATE with this ending, and then the rows.
+	node, _ = p.ParseOneStmt(strings.TrimSuffix(s.Text, " START TRANSACTION"), "utf8mb4", "utf8mb4_bin")
 	return node
 }
 
@@ -326,13 +328,4 @@ func ForeignKeys(t *schema.Table, create string, foldCase bool) error {
 		}
 	}
 	return nil
-}
-
-// Collation names a collation ID from the binlog; it is empty for one that the parser does not know.
-func Collation(id int) schema.Database {
-	c, err := charset.GetCollationByID(id)
-	if err != nil {
-		return schema.Database{}
-	}
-	return schema.Database{Charset: schema.CanonicalCharset(c.CharsetName), Collation: c.Name}
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // Patch appends, as text, the document that a list of diffs makes of another.
-func Patch(dst, document, diffs []byte) ([]byte, error) {
+func (s Style) Patch(dst, document, diffs []byte) ([]byte, error) {
 	top := root(document)
 	for r := wire.NewReader(diffs); r.Len() > 0; {
 		operation := replication.JsonDiffOperation(r.Uint(1))
@@ -30,7 +30,7 @@ func Patch(dst, document, diffs []byte) ([]byte, error) {
 			return nil, err
 		}
 	}
-	p := printer{out: dst, budget: len(document) + len(diffs) + 2}
+	p := printer{Style: s, out: dst, budget: len(document) + len(diffs) + 2}
 	err := p.print(top, 0)
 	return p.out, err
 }

@@ -45,14 +45,21 @@ func root(document []byte) node {
 	return node{kind: document[0], data: document[1:]}
 }
 
+// Style is what servers differ in.
+type Style struct {
+	// BareDoubles is set for a server that prints the double 1.0 as 1, as MySQL 5.7 does.
+	BareDoubles bool
+}
+
 // Print appends a document as text.
-func Print(dst, document []byte) ([]byte, error) {
-	p := printer{out: dst, budget: len(document) + 2}
+func (s Style) Print(dst, document []byte) ([]byte, error) {
+	p := printer{Style: s, out: dst, budget: len(document) + 2}
 	err := p.print(root(document), 0)
 	return p.out, err
 }
 
 type printer struct {
+	Style
 	out []byte
 	// budget is the input not yet accounted for. It ends documents whose members overlap.
 	budget int
@@ -183,7 +190,7 @@ func (p *printer) double(f float64) error {
 	exponent, _ := strconv.Atoi(string(power))
 	if exponent < -15 || exponent >= 15 && f == math.Trunc(f) {
 		p.out = strconv.AppendInt(append(append(p.out, mantissa...), 'e'), int64(exponent), 10)
-	} else if p.out = strconv.AppendFloat(p.out, f, 'f', -1, 64); f == math.Trunc(f) {
+	} else if p.out = strconv.AppendFloat(p.out, f, 'f', -1, 64); f == math.Trunc(f) && !p.BareDoubles {
 		p.out = append(p.out, ".0"...)
 	}
 	return nil
@@ -224,7 +231,7 @@ func (p *printer) opaque(fieldType byte, data []byte) error {
 		p.temporal(fieldType, int64(binary.LittleEndian.Uint64(data)))
 	default:
 		lines := slices.Collect(slices.Chunk(base64.StdEncoding.AppendEncode(nil, data), 76))
-		p.out = fmt.Appendf(p.out, `"base64:type%d:%s"`, fieldType, bytes.Join(lines, []byte{'\n'}))
+		p.out = fmt.Appendf(p.out, `"base64:type%d:%s"`, fieldType, bytes.Join(lines, []byte(`\n`)))
 	}
 	return nil
 }

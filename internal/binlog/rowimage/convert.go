@@ -6,7 +6,6 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"cdcd/internal/binlog/jsondoc"
 	"cdcd/internal/binlog/schema"
 	"cdcd/internal/binlog/value"
 	"cdcd/internal/change"
@@ -38,7 +37,7 @@ func (d *Decoder) convert(c *column, src []byte) (err error) {
 	case schema.Enum, schema.Set:
 		return d.members(c, mysql.FixedLengthInt(src))
 	case schema.JSON:
-		if d.scratch, err = jsondoc.Print(d.scratch[:0], src); err == nil {
+		if d.scratch, err = d.style.Print(d.scratch[:0], src); err == nil {
 			w.JSON(&c.Column, d.scratch)
 		}
 	case schema.Date, schema.Datetime, schema.Timestamp, schema.Time:

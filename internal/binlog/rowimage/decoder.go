@@ -26,6 +26,7 @@ const ErrLabel = Mismatch("a row uses an ENUM or SET label that is not known for
 type Decoder struct {
 	fields        []field
 	columns       []column
+	style         jsondoc.Style
 	documents     int
 	doubtful      bool
 	before, after Image
@@ -42,12 +43,17 @@ type column struct {
 }
 
 // NewDecoder returns a decoder of the columns with the given IDs.
-func NewDecoder(m *replication.TableMapEvent, t *schema.Table, ids []int, charsets value.Charsets) (*Decoder, error) {
+func NewDecoder(m *replication.TableMapEvent, t *schema.Table, ids []int, charsets value.Charsets, style jsondoc.Style) (_ *Decoder, err error) {
+	defer func() {
+		if recover() != nil { // go-mysql indexes the optional metadata unchecked
+			err = ErrDamaged
+		}
+	}()
 	fields, err := layout(m, t)
 	if err != nil {
 		return nil, err
 	}
-	d := &Decoder{fields: fields}
+	d := &Decoder{fields: fields, style: style}
 	for _, im := range []*Image{&d.before, &d.after, &d.other} {
 		im.spans = make([]span, len(fields))
 	}
@@ -155,7 +161,7 @@ func (d *Decoder) append(c *column, before, after *Image) (err error) {
 		if before == nil || before.spans[c.index].state != present {
 			return ErrAbsent
 		}
-		if d.scratch, err = jsondoc.Patch(d.scratch[:0], before.value(c.index), after.value(c.index)); err == nil {
+		if d.scratch, err = d.style.Patch(d.scratch[:0], before.value(c.index), after.value(c.index)); err == nil {
 			d.writer.JSON(&c.Column, d.scratch)
 		}
 	}

@@ -4,6 +4,7 @@
 package rowimage
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -114,7 +115,10 @@ func layout(m *replication.TableMapEvent, t *schema.Table) ([]field, error) {
 	if len(fields) < len(t.Columns) {
 		return nil, Mismatch(fmt.Sprintf("the binlog has %d columns, the definition %d", len(fields), len(t.Columns)))
 	}
-	unsigned := m.UnsignedMap()
+	unsigned, collations := m.UnsignedMap(), map[int]uint64(nil)
+	if !slices.Contains(m.ColumnType, mysql.MYSQL_TYPE_VECTOR) { // which go-mysql miscounts
+		collations = m.CollationMap()
+	}
 	for i := range fields {
 		f, ok := newField(m.ColumnType[i], int(m.ColumnMeta[i]))
 		if fields[i] = f; i >= len(t.Columns) {
@@ -126,7 +130,8 @@ func layout(m *replication.TableMapEvent, t *schema.Table) ([]field, error) {
 		}
 		c := &t.Columns[i]
 		logged, signKnown := unsigned[i]
-		if !ok || !f.fits(c) || c.Kind() == schema.Integer && signKnown && logged != c.Unsigned ||
+		charset := schema.Collation(int(collations[i])).Charset
+		if !ok || !f.fits(c) || charset != "" && charset != cmp.Or(c.Charset, "binary") || c.Kind() == schema.Integer && signKnown && logged != c.Unsigned ||
 			len(m.ColumnName) > 0 && !strings.EqualFold(string(m.ColumnName[i]), c.Name) {
 			return nil, Mismatch(fmt.Sprintf("the binlog does not hold column %s as %s", c.Name, c.Type))
 		}

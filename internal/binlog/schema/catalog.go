@@ -5,10 +5,21 @@ import (
 	"maps"
 	"slices"
 	"sync"
+
+	"github.com/pingcap/tidb/pkg/parser/charset"
 )
 
 // Database holds a database's defaults for new tables.
 type Database struct{ Charset, Collation string }
+
+// Collation names a collation ID from the binlog; it is empty for one that is not known.
+func Collation(id int) Database {
+	c, err := charset.GetCollationByID(id)
+	if err != nil {
+		return Database{}
+	}
+	return Database{Charset: CanonicalCharset(c.CharsetName), Collation: c.Name}
+}
 
 // Catalog is the set of tables at one binlog position. Change it only between
 // Clone and its first use.

@@ -137,11 +137,10 @@ const jsonbVersion = 1
 
 // JSON appends a document as the server prints it.
 func (w *Writer) JSON(c *Column, text []byte) {
-	clean := text
-	if bytes.IndexByte(clean, '\n') >= 0 { // the server wraps long base64 strings without escaping
-		clean = bytes.ReplaceAll(clean, []byte("\n"), []byte(`\n`))
+	if bytes.IndexByte(text, '\n') >= 0 { // older servers wrap long base64 strings without escaping
+		text = bytes.ReplaceAll(text, []byte("\n"), []byte(`\n`))
 	}
-	nul := false
+	clean, nul := text, false
 	if bytes.Contains(clean, []byte(`\u0000`)) {
 		// Escaped backslashes are set aside first, so that only true escapes match.
 		parts := bytes.Split(clean, []byte(`\\`))

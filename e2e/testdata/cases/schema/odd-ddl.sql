@@ -1,0 +1,18 @@
+-- Statements that look worrying and change nothing tracked.
+-- SERVERS: 8.0 8.4 9.6
+-- NO-REREAD
+-- TABLES: app.t
+CREATE TABLE t (id INT PRIMARY KEY, n INT);
+INSERT INTO t VALUES (1,1), (2,2);
+-- SNAPSHOT
+-- DAY 1
+CREATE TABLE places (id INT PRIMARY KEY, p POINT NOT NULL SRID 4326, j JSON, SPATIAL KEY (p), KEY ((CAST(j->'$.k' AS UNSIGNED ARRAY)))) COMMENT 'TRUNCATE TABLE t';
+CREATE PROCEDURE never_called() TRUNCATE TABLE t;
+ANALYZE TABLE t;
+OPTIMIZE TABLE t;
+UPDATE t SET n = 10 WHERE id = 1;
+-- DAY 2
+SET SESSION sql_mode='ANSI_QUOTES';
+/*!80000 ALTER TABLE "app"."t" ADD COLUMN "two words" INT */;
+SET SESSION sql_mode=DEFAULT;
+UPDATE t SET `two words` = 1 WHERE id = 2;

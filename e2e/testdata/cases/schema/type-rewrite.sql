@@ -1,0 +1,10 @@
+-- Type changes that round, trim and renumber.
+-- MAY-APPROXIMATE
+CREATE TABLE t (id VARCHAR(9) PRIMARY KEY, price DECIMAL(8,3), at DATETIME(3), label VARCHAR(9));
+INSERT INTO t VALUES ('007',1.255,'2021-12-31 23:59:59.700','tail  '), ('8',2.000,'2021-06-01 00:00:00.000','x');
+-- SNAPSHOT
+-- DAY 1
+ALTER TABLE t MODIFY price DECIMAL(8,1), MODIFY at DATETIME, MODIFY label CHAR(9);
+-- DAY 2
+ALTER TABLE t MODIFY id INT;
+UPDATE t SET price = 9 WHERE id = 7;

@@ -1,0 +1,11 @@
+-- Statements of many events each.
+-- SERVERS: 8.0 8.4 9.6 mariadb
+CREATE TABLE t (id INT PRIMARY KEY, pad VARCHAR(200), n INT);
+-- SNAPSHOT
+-- DAY 1
+INSERT INTO t WITH RECURSIVE k(i) AS (SELECT 0 UNION ALL SELECT i+1 FROM k WHERE i < 99) SELECT a.i*100+b.i, REPEAT('p',200), 0 FROM k a, k b;
+-- DAY 2
+BEGIN;
+UPDATE t SET n = 1;
+DELETE FROM t WHERE id % 2 = 0;
+COMMIT;

@@ -1,0 +1,9 @@
+-- Floats that print with too few digits.
+CREATE TABLE t (id INT PRIMARY KEY, f FLOAT, fm FLOAT(9,2), d DOUBLE, n INT);
+INSERT INTO t VALUES (1,7654321,12345.67,0.1e0+0.2e0,0), (2,3.1415927,0.1,1.7976931348623157e308,0), (3,1e-40,0,-0e0,0);
+-- SNAPSHOT
+-- DAY 1
+UPDATE t SET n = 1;
+UPDATE t SET n = 0;
+-- DAY 2
+UPDATE t SET f = 7654322 WHERE id = 1;

@@ -1,0 +1,7 @@
+-- Geometry in its stored form.
+-- SERVERS: 8.0 8.4 9.6
+CREATE TABLE t (id INT PRIMARY KEY, p POINT SRID 4326, g GEOMETRY, after_geo VARCHAR(9) CHARACTER SET latin1, n INT);
+INSERT INTO t VALUES (1, ST_GeomFromText('POINT(10 120)',4326), ST_GeomFromText('GEOMETRYCOLLECTION EMPTY'), 'é', 0);
+-- SNAPSHOT
+-- DAY 1
+UPDATE t SET n = 1;

@@ -1,0 +1,6 @@
+-- Half a surrogate pair.
+CREATE TABLE t (id INT PRIMARY KEY, u VARCHAR(9) CHARACTER SET ucs2, n INT);
+INSERT INTO t VALUES (1, _ucs2 x'0041D83D', 0);
+-- SNAPSHOT
+-- DAY 1
+UPDATE t SET n = 1;

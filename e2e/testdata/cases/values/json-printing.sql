@@ -1,0 +1,13 @@
+-- Documents whose text must come out the same from the table and from the binlog.
+-- SERVERS: 5.7 8.0 8.4 9.6
+-- VERSIONS: 4
+CREATE TABLE t (id INT PRIMARY KEY, j JSON, n INT);
+INSERT INTO t VALUES (1, JSON_ARRAY(1e14,1e15,123456789012345e0,1234567890123456e0,1234567890123456.5e0,1e-14,1e-15,1.5e-15,1e-16,-0e0,1e308,0.1e0), 0);
+INSERT INTO t VALUES (2, JSON_OBJECT('long',CAST(REPEAT('b',130) AS BINARY),'even',CAST(REPEAT('b',57) AS BINARY),CONCAT('k',CHAR(0 USING utf8mb4)),CHAR(1,31,127 USING utf8mb4)), 0);
+INSERT INTO t VALUES (3, '{"a":1}', 0);
+-- SNAPSHOT
+-- DAY 1
+UPDATE t SET n = 1;
+UPDATE t SET n = 0;
+-- DAY 2
+UPDATE t SET j = '{"a":2.0}' WHERE id = 3;

@@ -1,0 +1,7 @@
+-- A VECTOR before a text column.
+-- SERVERS: 9.6
+CREATE TABLE t (id INT PRIMARY KEY, v VECTOR(3), s VARCHAR(3) CHARACTER SET latin1, n INT);
+INSERT INTO t VALUES (1, TO_VECTOR('[1,2.5,0]'), 'é', 0);
+-- SNAPSHOT
+-- DAY 1
+UPDATE t SET n = 1;

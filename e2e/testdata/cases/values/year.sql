@@ -1,0 +1,6 @@
+-- The year 0000.
+CREATE TABLE t (id INT PRIMARY KEY, y YEAR, n INT);
+INSERT INTO t VALUES (1,0,0), (2,1901,0), (3,2155,0), (4,NULL,0);
+-- SNAPSHOT
+-- DAY 1
+UPDATE t SET n = 1;
