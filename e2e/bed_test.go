@@ -43,7 +43,7 @@ var beds atomic.Int64
 func newBed(t *testing.T) *bed { return bedOn(t, sharedSource(t), warehouse) }
 
 func bedOn(t *testing.T, source *testbed.MySQL, pg *testbed.Postgres) *bed {
-	b := &bed{T: t, source: source, pg: pg, name: fmt.Sprint("dw", beds.Add(1)), dir: t.TempDir(), zone: must(time.LoadLocation("Asia/Shanghai"))}
+	b := &bed{T: t, source: source, pg: pg, name: fmt.Sprintf("dw%d_%d", os.Getpid(), beds.Add(1)), dir: t.TempDir(), zone: must(time.LoadLocation("Asia/Shanghai"))}
 	b.sink = must(pg.Database(b.name))
 	b.config = object{"source": object{"url": source.URL()}, "sink": object{"url": b.sink}, "timezone": b.zone.String(), "tables": []any{"app.*"}}
 	b.setDay("2020-02-27")

@@ -12,8 +12,9 @@ import (
 )
 
 var (
-	seeds     = flag.Int("seeds", 12, "how many random histories to try")
-	firstSeed = flag.Int("first-seed", 1, "the seed of the first")
+	seeds      = flag.Int("seeds", 12, "how many random histories to try")
+	firstSeed  = flag.Int("first-seed", 1, "the seed of the first")
+	fuzzBroker = flag.String("kafka", "", "the address of a running broker for them, such as that of make kafka")
 )
 
 // TestRandomHistories plays random schemas, writes, DDL, options and crashes, and judges the result by daily snapshots.
@@ -39,6 +40,8 @@ type fuzzer struct {
 	names  int
 	// lagged is set if cdcd was behind at a midnight, which is the only excuse for a gap.
 	lagged bool
+	// gentle rules crashes out.
+	gentle bool
 }
 
 func pick[T any](f *fuzzer, from ...T) T { return from[f.IntN(len(from))] }
@@ -219,7 +222,14 @@ func (f *fuzzer) catchUp() {
 func (f *fuzzer) run() {
 	f.exec("SET sql_mode = ''")
 	if f.IntN(3) == 0 {
-		f.withKafka(pick(f, 1, 1, 1, 3))
+		partitions := pick(f, 1, 1, 1, 3)
+		if *fuzzBroker != "" {
+			f.withKafka(partitions, *fuzzBroker)
+		} else {
+			// The embedded broker never drops a group member that dies while it joins.
+			f.withKafka(partitions)
+			f.gentle = partitions > 1
+		}
 	}
 	if f.IntN(3) == 0 {
 		f.config["history"] = object{"columns": object{"version_id": "sk"}}
@@ -235,7 +245,7 @@ func (f *fuzzer) run() {
 			case 0, 1, 2:
 				f.ddl()
 			case 3:
-				if lag < 2 {
+				if lag < 2 && !f.gentle {
 					f.crash()
 				}
 			default:

@@ -57,9 +57,14 @@ func (a *assembler) close() {
 }
 
 // HandleEvent keeps its error, because the syncer passes on only the text.
-func (a *assembler) HandleEvent(e *BinlogEvent) error {
-	a.err = a.handleOuter(e)
-	return a.err
+func (a *assembler) HandleEvent(e *BinlogEvent) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil { // go-mysql's decoders trust their input
+			err = fmt.Errorf("source: cannot decode the event before %s:%d: %v", a.at.File, a.at.Offset, cause)
+		}
+		a.err = err
+	}()
+	return a.handleOuter(e)
 }
 
 func (a *assembler) handleOuter(e *BinlogEvent) error {
@@ -316,7 +321,7 @@ func (a *assembler) inflate(body []byte, checksum int) (err error) {
 		r.Counted()
 	}
 	if a.inflater == nil {
-		if a.inflater, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1)); err != nil {
+		if a.inflater, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(1<<27)); err != nil {
 			return err
 		}
 	}

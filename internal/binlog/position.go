@@ -2,6 +2,8 @@ package binlog
 
 import (
 	"cmp"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -47,6 +49,16 @@ func (p *Place) forward(low uint32) {
 	if low != 0 {
 		p.Offset += uint64(low - uint32(p.Offset))
 	}
+}
+
+// UnmarshalJSON refuses a position that cannot be followed.
+func (p *Position) UnmarshalJSON(text []byte) error {
+	type plain Position
+	err := json.Unmarshal(text, (*plain)(p))
+	if err == nil && p.Floating && p.GTIDs == nil {
+		return errors.New("a floating position has no GTIDs")
+	}
+	return err
 }
 
 func (p Position) String() string {

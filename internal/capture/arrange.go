@@ -87,7 +87,7 @@ func (c *Capture) point(ctx context.Context, ready []int, tracks []*track) {
 	} else if next != c.run {
 		c.restart(ctx, next)
 	}
-	c.run = next
+	c.run, c.running = next, earliest
 }
 
 // merge joins a cursor to another at the same position. Each table keeps the definition that it was following.
@@ -128,7 +128,7 @@ func (c *Capture) index() {
 	c.streaming, c.cascades, c.settling = map[schema.Name][]*track{}, map[hop]*cascade{}, nil
 	for _, t := range c.sorted() {
 		table := c.run.catalog.Tables[t.Source]
-		if c.Cursors[t.Cursor] != c.run || !t.streaming() {
+		if t.Cursor != c.running || !t.streaming() {
 			continue
 		}
 		if t.Settles != nil {

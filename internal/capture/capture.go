@@ -51,8 +51,9 @@ type Capture struct {
 	out     chan<- *change.Batch
 	group   *errgroup.Group
 
-	// run is the cursor that the stream moves, and waiting are those ahead of it.
+	// run is the cursor that the stream moves, running its number, and waiting are those ahead of it.
 	run     *cursor
+	running int
 	waiting []*cursor
 	stream  *stream
 	// stale is set when arrange must run, and due when a read is waiting for its time.
@@ -215,7 +216,7 @@ func (c *Capture) finished() bool {
 		return false
 	}
 	for _, t := range c.tracks {
-		if t.stopped == "" && (t.Read != nil && !t.Read.late || t.Settles != nil && c.Cursors[t.Cursor] == c.run) {
+		if t.stopped == "" && (t.Read != nil && !t.Read.late || t.Settles != nil && t.Cursor == c.running) {
 			return false
 		}
 	}
@@ -290,7 +291,7 @@ func (c *Capture) markDay(ctx context.Context, t *binlog.Transaction) error {
 // mark remembers the front cursor if it is about to enter another day.
 func (c *Capture) mark(next time.Time) {
 	days := chain.Calendar{Zone: c.config.Zone, Grain: "day"}
-	if day := days.Period(next); c.run == c.Cursors[front] && day > days.Period(c.run.Time) {
+	if day := days.Period(next); c.running == front && day > days.Period(c.run.Time) {
 		c.marks = slices.DeleteFunc(c.marks, func(m *mark) bool { return m.Day.Time().AddDate(0, 0, keptMarks).Before(next) })
 		c.marks, c.marked = append(c.marks, &mark{Day: day, Cursor: c.run.clone()}), true
 	}

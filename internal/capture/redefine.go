@@ -58,7 +58,7 @@ func (c *Capture) redefine(before *schema.Catalog, effects []ddl.Effect) {
 	changed := outcomes(effects)
 	for name := range changed {
 		if c.run.catalog.Tables[name] != nil {
-			c.enlist(name, nil)
+			c.enlist(name, c.running)
 		}
 	}
 	for _, t := range c.sorted() {
@@ -66,11 +66,13 @@ func (c *Capture) redefine(before *schema.Catalog, effects []ddl.Effect) {
 		if touched && !t.halted && t.entry != nil && before != c.run.catalog {
 			t.stopped = "" // the statement may have been the fix
 		}
-		if c.Cursors[t.Cursor] != c.run || t.Read != nil || t.stopped != "" {
+		if t.Cursor != c.running || t.Read != nil {
 			continue
 		}
 		table := c.run.catalog.Tables[t.Source]
 		switch {
+		case t.stopped != "" && table != nil: // it is new, and the sink has refused it
+			c.doubt(t, o.reason)
 		case table == nil && touched && t.view != nil:
 			c.empty(t, c.run, nil)
 		case table == nil:

@@ -26,10 +26,7 @@ func (c *Capture) resume(ctx context.Context) error {
 		return err
 	}
 	for _, t := range c.sorted() {
-		if reason, ok := c.options.Halted[t.Target]; ok {
-			t.halted = true
-			c.stop(t, reason)
-		} else if t.entry == nil {
+		if c.halt(t); t.entry == nil {
 			c.stop(t, change.Unconfigured)
 		}
 	}
@@ -39,6 +36,14 @@ func (c *Capture) resume(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// halt stops a table if the sink has refused it.
+func (c *Capture) halt(t *track) {
+	if reason, ok := c.options.Halted[t.Target]; ok {
+		t.halted = true
+		c.stop(t, reason)
+	}
 }
 
 // present returns a cursor at the end of the binlog.
@@ -116,20 +121,32 @@ func (c *Capture) resumeCursor(ctx context.Context, id int) (err error) {
 	if err != nil {
 		return err
 	}
+	reason := map[bool]string{true: "the source was replaced", false: binlog.ErrPurged.Error()}[refused]
 	for _, t := range tracks {
 		if t.Read == nil && t.Loaded {
 			t.Read = &reading{Since: t.calendar.Period(at.Time)}
 		}
 		if c.dirty[t] = true; t.Read != nil {
-			t.Read.Planned, t.Read.Missed = nil, true
-			t.Read.Reason = map[bool]string{true: "the source was replaced", false: binlog.ErrPurged.Error()}[refused]
+			t.Read.Planned, t.Read.Missed, t.Read.Reason = nil, true, reason
 		}
 		if next.catalog.Tables[t.Source] == nil { // it may have been created since
 			next.catalog.Tables[t.Source] = schema.NewTable(t.Source)
 		}
 	}
-	if c.Cursors[id] = next; id == front {
-		c.marks, c.marked = nil, true
+	if c.Cursors[id] = next; id != front {
+		return nil
+	}
+	c.marks, c.marked = nil, true
+	// Tables may have been created in the part that is lost.
+	if err := c.learn(ctx, next); err != nil {
+		return err
+	}
+	for _, name := range next.catalog.Names() {
+		for _, t := range c.enlist(name, front) {
+			if next.catalog.Tables[name].Known() && !t.Loaded && t.Read == nil {
+				t.Read = &reading{Reason: reason, Since: t.calendar.Period(at.Time)}
+			}
+		}
 	}
 	return nil
 }
@@ -146,12 +163,19 @@ func (c *Capture) discover(ctx context.Context) error {
 		if database, table, _ := strings.Cut(entry.Name, "."); entry.IsPattern() {
 			c.log.Warn("a pattern matches no table yet", "pattern", entry.Name)
 		} else {
-			c.enlist(schema.Name{Database: database, Table: table}, nil)
+			c.enlist(schema.Name{Database: database, Table: table}, front)
 		}
 	}
 	var oldest *cursor
 	for _, name := range names {
-		for _, t := range c.enlist(name, &reading{Reason: "first load"}) {
+		for _, t := range c.enlist(name, front) {
+			if t.Read != nil || t.view != nil || t.Cursor != front {
+				continue
+			} else if t.Loaded { // it was dropped, and is back without a CREATE TABLE in the log
+				c.doubt(t, "the table appeared")
+				continue
+			}
+			t.Read, c.dirty[t] = &reading{Reason: "first load"}, true
 			if databases = append(databases, name.Database); !*t.entry.History.Backfill {
 				continue
 			}
@@ -179,38 +203,28 @@ func (c *Capture) backfillStart(ctx context.Context) (*cursor, error) {
 	return at, c.learn(ctx, at)
 }
 
-// enlist gives a source table the tracks that it lacks, on the running cursor. With a
-// first load it returns those that are to begin it.
-func (c *Capture) enlist(name schema.Name, load *reading) (loading []*track) {
+// enlist returns the tracks of a source table, and starts those that it lacks at a cursor.
+func (c *Capture) enlist(name schema.Name, cursor int) (tracks []*track) {
 	for _, entry := range c.config.Select(name.Database, name.Table) {
 		t := c.tracks[entry.Into]
 		if t == nil || !t.Loaded && t.entry == nil {
-			t = &track{settings: newSettings(name, &entry, c.Zone), entry: &entry, Group: c.groupOf(name)}
+			t = &track{settings: newSettings(name, &entry, c.Zone), entry: &entry, Group: c.groupOf(c.Cursors[cursor].catalog, name)}
 			t.calendar = chain.Calendar{Zone: c.config.Zone, Grain: t.Options.Grain}
-			for id, at := range c.Cursors {
-				if at == c.run {
-					c.move(t, id)
-				}
-			}
 			c.tracks[t.Target] = t
+			c.halt(t)
+			c.move(t, cursor)
 		}
-		if t.Source != name {
+		if t.Source == name {
+			tracks = append(tracks, t)
+		} else {
 			c.log.Error("table left out, since another writes to its target; give it another \"into:\"", "table", name, "target", t.Target)
-		} else if load != nil && t.Read == nil && t.view == nil && t.stopped == "" && c.Cursors[t.Cursor] == c.run {
-			if t.Loaded { // it was dropped, and is back without a CREATE TABLE in the log
-				c.doubt(t, "the table appeared")
-				continue
-			}
-			t.Read, c.dirty[t] = new(*load), true
-			loading = append(loading, t)
 		}
 	}
-	return loading
+	return tracks
 }
 
 // groupOf returns the group of a table tied to this one by cascades, or a new one.
-func (c *Capture) groupOf(name schema.Name) int {
-	catalog := c.run.catalog
+func (c *Capture) groupOf(catalog *schema.Catalog, name schema.Name) int {
 	family := append(catalog.Ancestors(name), name)
 	for _, ancestor := range slices.Clone(family) {
 		family = append(family, catalog.Descendants(ancestor)...)

@@ -113,7 +113,8 @@ func (e *Endpoint) validate(d *document, path, example string, schemes ...string
 	switch {
 	case e.URL == "":
 		d.fault(path+".url", "is required; write one such as %s", example)
-	case err != nil || u.Fragment != "" || strings.Contains(u.Path+u.RawQuery, "@") && u.User == nil:
+	case err != nil || u.Fragment != "" || strings.Contains(u.EscapedPath()+u.RawQuery, "@"):
+		// Part of a password would otherwise be taken for the host, and looked up and printed.
 		d.fault(path+".url", "is not a URL such as %s; percent-encode the password, or put it in %s.password", example, path)
 	case !slices.Contains(schemes, u.Scheme):
 		d.fault(path+".url", "must begin with %s://", schemes[0])

@@ -184,12 +184,10 @@ func (i *importer) load(ctx context.Context, path string) error {
 	}()
 	err = i.into.Copy(ctx, f.Given, r)
 	_ = r.Close()
-	failed := <-written
-	if bad, ok := errors.AsType[*sink.RowError](err); ok {
-		return fmt.Errorf("line %d: %s", f.Line(int(bad.Row)), bad.Cause)
-	}
-	if failed != nil && !errors.Is(failed, io.ErrClosedPipe) {
+	if failed := <-written; failed != nil && !errors.Is(failed, io.ErrClosedPipe) {
 		return failed
+	} else if bad, ok := errors.AsType[*sink.RowError](err); ok {
+		return fmt.Errorf("line %d: %s", f.Line(int(bad.Row)), bad.Cause)
 	}
 	return err
 }

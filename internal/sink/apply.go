@@ -56,7 +56,10 @@ func (a *Applier) start(ctx context.Context) error {
 	a.begin("READ COMMITTED")
 	a.byIndex(true)
 	a.queue("SET LOCAL idle_in_transaction_session_timeout = 0", fmt.Sprintf("SELECT pg_advisory_xact_lock_shared(%d, %d)", writeLock, a.lockKey(a.Number)))
-	return a.raiseFence(ctx, a.Number, a.Fence)
+	if err := a.raiseFence(ctx, a.Number, a.Fence); err != nil {
+		return fmt.Errorf("sink: %w", err)
+	}
+	return nil
 }
 
 // Step applies one step in the open transaction. At says where that began in Kafka, if it came from there.
@@ -174,6 +177,9 @@ func (t *table) report(ctx context.Context, s *change.Status) error {
 func blame(name string, err error) error {
 	e := serverError(err)
 	if e == nil {
+		if err != nil && !errors.As(err, new(*change.TableError)) && !errors.As(err, new(change.Refusal)) {
+			return fmt.Errorf("sink: %w", err)
+		}
 		return err
 	}
 	var reason string

@@ -210,7 +210,7 @@ func (s *Sink) reseat(ctx context.Context, old []Lane, state change.State, marks
 }
 
 // ErrFenced says that another process has written since this one read the checkpoint.
-var ErrFenced = errors.New("sink: another process has moved the checkpoint")
+var ErrFenced = errors.New("another process has moved the checkpoint")
 
 // raiseFence is the compare-and-set that lets only one writer's transaction through.
 func (s *Sink) raiseFence(ctx context.Context, lane int, from int64) error {

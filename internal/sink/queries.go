@@ -49,8 +49,9 @@ func (t *table) dropQueries() {
 func (t *table) queueViews(create string, columns []string) {
 	// An open version may still carry the value of a dropped column, for the days before.
 	today := each(columns, ", ", func(name string) string {
-		if slices.ContainsFunc(t.Columns, func(c column) bool { return c.Name == name && c.Retired }) {
-			return fmt.Sprintf("CASE WHEN false THEN %s END AS %[1]s", identifier(name))
+		if i := slices.IndexFunc(t.Columns, func(c column) bool { return c.Name == name && c.Retired }); i >= 0 {
+			// The CASE keeps the column's collation, which a view may not change.
+			return fmt.Sprintf("CASE WHEN false THEN %s ELSE NULL::%s END AS %[1]s", identifier(name), t.Columns[i].Type)
 		}
 		return identifier(name)
 	})

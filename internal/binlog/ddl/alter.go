@@ -223,7 +223,7 @@ func (a *alteration) modify(name string, s *ast.AlterTableSpec) bool {
 	return ok && a.edit(name, func(was *schema.Column) {
 		c.ID = was.ID
 		if keys := a.new.Keys; len(keys) > 0 && keys[0].Name == schema.Primary && slices.Contains(keys[0].Columns, c.ID) {
-			c.Nullable = false
+			forbidNull(&c)
 		}
 		a.rewritten = a.rewritten || !c.Keeps(was)
 		*was = c

@@ -129,10 +129,7 @@ func (s *Statement) addConstraint(t *schema.Table, c *ast.Constraint) bool {
 	switch c.Tp {
 	case ast.ConstraintPrimaryKey:
 		for _, id := range ids {
-			if column := &t.Columns[t.Index(id)]; column.Nullable {
-				column.Nullable = false
-				column.Constant = column.Constant && column.Default != nil
-			}
+			forbidNull(&t.Columns[t.Index(id)])
 		}
 		t.AddKey(schema.Key{Name: schema.Primary, Columns: ids})
 	case ast.ConstraintUniq, ast.ConstraintUniqKey, ast.ConstraintUniqIndex:
@@ -151,7 +148,8 @@ func (s *Statement) addConstraint(t *schema.Table, c *ast.Constraint) bool {
 		}
 		key := schema.ForeignKey{Name: c.Name, Columns: ids, Parent: parent, ParentColumns: partNames(c.Refer.IndexPartSpecifications),
 			OnDelete: actions[c.Refer.OnDelete.ReferOpt], OnUpdate: actions[c.Refer.OnUpdate.ReferOpt]}
-		if key.Name == "" {
+		// The parser gives the name of the index as the constraint's, which MySQL 8 does not.
+		if key.Name == "" || s.StrictConstraintNames && !s.namesConstraint(c.Name) {
 			key.Name = nextForeignKeyName(t)
 		}
 		t.ForeignKeys = append(t.ForeignKeys, key)
@@ -160,6 +158,19 @@ func (s *Statement) addConstraint(t *schema.Table, c *ast.Constraint) bool {
 		return true
 	}
 	return ids != nil
+}
+
+// forbidNull does to a column what being in the primary key does.
+func forbidNull(c *schema.Column) { c.Nullable, c.Constant = false, c.Constant && c.Default != nil }
+
+func (s *Statement) namesConstraint(name string) bool {
+	w := lex(s)
+	for i := w.find(0, "CONSTRAINT"); i >= 0 && i+1 < len(w); i = w.find(i+1, "CONSTRAINT") {
+		if unquote(w[i+1]) == name {
+			return true
+		}
+	}
+	return false
 }
 
 func nextForeignKeyName(t *schema.Table) string {

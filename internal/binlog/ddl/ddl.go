@@ -46,8 +46,10 @@ type Statement struct {
 	Unsure bool
 	// ImplicitTimestamps is set when TIMESTAMP columns get nonstandard defaults.
 	ImplicitTimestamps bool
-	MariaDB            bool
-	FoldCase           bool
+	// StrictConstraintNames is set from MySQL 8.0.16, where only CONSTRAINT names a foreign key.
+	StrictConstraintNames bool
+	MariaDB               bool
+	FoldCase              bool
 }
 
 // Kind says what became of the table under a name.

@@ -1,0 +1,282 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/stretchr/testify/require"
+
+	"cdcd/internal/testbed"
+)
+
+// bank makes a table whose balances always sum to 0, so that half a transaction would show.
+func (b *bed) bank() {
+	b.exec("CREATE TABLE t (id INT PRIMARY KEY, n INT NOT NULL)")
+	b.fill("t", 200, "i, 0")
+}
+
+func transfer(n int) []string {
+	return []string{"BEGIN", fmt.Sprint("UPDATE t SET n = n - 1 WHERE id = ", 1+n%7), fmt.Sprint("UPDATE t SET n = n + 1 WHERE id = ", 1+n*13%200), "COMMIT"}
+}
+
+func (b *bed) transfers(n int) {
+	for i := range n {
+		b.exec(transfer(i + len(b.days))...)
+	}
+}
+
+func TestCrashesOfEverything(t *testing.T) {
+	t.Parallel()
+	b := bedOn(t, ownSource(t), ownWarehouse(t))
+	b.bank()
+	random := rand.New(rand.NewPCG(1, 1))
+	daemon := b.start("run")
+	b.awaitLive()
+	for _, fault := range []string{"kill", "postgres", "term", "mysql", "twin", "kill"} {
+		stop := b.writes(transfer)
+		time.Sleep(time.Duration(50+random.IntN(300)) * time.Millisecond)
+		switch fault {
+		case "kill":
+			daemon.End(syscall.SIGKILL)
+			daemon = b.start("run")
+		case "term":
+			b.stop(daemon)
+			daemon = b.start("run")
+		case "twin":
+			b.awaitLive()
+			twin := b.start("run")
+			b.awaitLog(twin, "waiting as a standby")
+			daemon.End(syscall.SIGKILL)
+			daemon = twin
+		case "postgres":
+			b.pg.Crash()
+			require.NoError(t, b.pg.Start())
+		}
+		b.expect("SELECT sum(n) FROM app.t_current", "0")
+		if stop(); fault == "mysql" {
+			b.source.Crash()
+			require.NoError(t, b.source.Start())
+			b.reconnect()
+		}
+		b.nextDay()
+	}
+	b.awaitLive() // on an idle source
+	b.judge(false)
+	b.stop(daemon)
+}
+
+func TestFrozenLeaderIsFenced(t *testing.T) {
+	t.Parallel()
+	b := newBed(t)
+	b.bank()
+	old := b.start("run")
+	b.awaitLive()
+	stop := b.writes(transfer)
+	standby := b.start("run")
+	b.awaitLog(standby, "waiting as a standby")
+	b.once() // a run that is meant to end does not wait for the lead, only for the result
+	require.NoError(t, old.Process.Signal(syscall.SIGSTOP))
+	b.exec("INSERT INTO t VALUES (999, 0)")
+	b.await("SELECT count(*) FROM app.t_current", "201")
+	require.NoError(t, old.Process.Signal(syscall.SIGCONT))
+	b.awaitLog(old, "waiting as a standby")
+	stop()
+	b.nextDay()
+	b.awaitLive()
+	b.judge(false)
+}
+
+func TestPositionMovesWhileTrackedTablesAreIdle(t *testing.T) {
+	t.Parallel()
+	b := bedOn(t, ownSource(t), warehouse)
+	b.bank()
+	b.exec("CREATE TABLE other (id INT PRIMARY KEY)")
+	b.config["tables"] = []any{"app.t"}
+	daemon := b.start("run")
+	b.awaitLive()
+	b.exec("FLUSH BINARY LOGS", "INSERT INTO other VALUES (1)", "FLUSH BINARY LOGS")
+	files := must(b.session.Query("SHOW BINARY LOGS"))
+	b.await("SELECT convert_from(value, 'UTF8') LIKE '%"+*files[len(files)-1][0]+"%' FROM cdcd.state WHERE key = 'head'", "t")
+	b.stop(daemon)
+	b.nextDay()
+	b.exec("PURGE BINARY LOGS TO '" + *files[len(files)-1][0] + "'")
+	b.log.Reset()
+	b.once()
+	require.NotContains(t, b.log.String(), "reading table")
+	b.judge(false)
+}
+
+func TestTransactionLargerThanTheBuffers(t *testing.T) {
+	t.Parallel()
+	for _, route := range []string{"direct", "kafka"} {
+		t.Run(route, func(t *testing.T) {
+			b := newBed(t)
+			if route == "kafka" {
+				b.withKafka(2)
+			}
+			b.exec("CREATE TABLE t (id INT PRIMARY KEY, n INT, pad VARCHAR(1000))", "CREATE TABLE u (id INT PRIMARY KEY)")
+			b.once()
+			b.exec("BEGIN", "INSERT INTO u VALUES (1)")
+			b.fill("t", 40_000, "i, 0, REPEAT('p', 1000)")
+			b.exec("SAVEPOINT s", "DELETE FROM t WHERE id < 100", "ROLLBACK TO s", "UPDATE t SET n = 1 WHERE id % 2 = 0", "COMMIT")
+			for _, pause := range []time.Duration{300, 600} {
+				daemon := b.start("run")
+				time.Sleep(pause * time.Millisecond)
+				daemon.End(syscall.SIGKILL)
+				require.Contains(t, []string{"0|NULL", "40000|20000"}, b.query("SELECT count(*), sum(n) FROM app.t_his"))
+			}
+			b.once()
+			b.expect("SELECT count(*), sum(n), (SELECT count(*) FROM app.u_his) FROM app.t_his", "40000|20000|1")
+		})
+	}
+}
+
+func TestSinkRestoredFromOlderBackup(t *testing.T) {
+	t.Parallel()
+	for _, route := range []string{"direct", "kafka"} {
+		t.Run(route, func(t *testing.T) {
+			b := newBed(t)
+			if route == "kafka" {
+				b.withKafka(1)
+			}
+			b.bank()
+			b.once()
+			b.await("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()", "1")
+			require.NoError(t, b.pg.Admin("CREATE DATABASE "+b.name+"_backup OWNER cdcd TEMPLATE "+b.name))
+			daemon := b.start("run")
+			for range 2 {
+				b.transfers(5)
+				b.nextDay()
+			}
+			b.awaitLive()
+			require.NoError(t, daemon.Process.Signal(syscall.SIGSTOP))
+			require.NoError(t, b.pg.Admin("DROP DATABASE "+b.name+" WITH (FORCE)"))
+			require.NoError(t, b.pg.Admin("ALTER DATABASE "+b.name+"_backup RENAME TO "+b.name))
+			require.NoError(t, daemon.Process.Signal(syscall.SIGCONT))
+			b.awaitLive()
+			b.judge(false)
+		})
+	}
+}
+
+func TestLocksAndLongReadersOnlyDelay(t *testing.T) {
+	t.Parallel()
+	b := newBed(t)
+	b.bank()
+	daemon := b.start("run")
+	b.awaitLive()
+	reader := must(pgconn.Connect(context.Background(), b.sink))
+	defer func() { _ = reader.Close(context.Background()) }()
+
+	// A reader holds up neither changes nor a new month's partition.
+	must(testbed.QueryOn(reader, "BEGIN; SELECT count(*) FROM app.t_his"))
+	for range 3 {
+		b.nextDay()
+		b.transfers(3)
+	}
+	b.awaitLive()
+	// It does hold up a change of columns, which then gives way to other readers, and is tried again.
+	b.exec("ALTER TABLE t ADD m INT")
+	b.awaitLog(daemon, "app.t_his is locked by another session")
+	must(testbed.QueryOn(reader, "COMMIT"))
+	b.nextDay()
+	b.awaitLive()
+	b.judge(false)
+}
+
+func TestSourceClockSteps(t *testing.T) {
+	t.Parallel()
+	b := newBed(t)
+	b.exec("CREATE TABLE t (id INT PRIMARY KEY, n INT)", "INSERT INTO t VALUES (1, 0)")
+	b.once()
+	b.setDay("2020-03-01")
+	b.exec("UPDATE t SET n = 1")
+	b.once()
+	b.setDay("2020-02-28") // back over a complete day, which must not change
+	b.exec("UPDATE t SET n = 2")
+	b.once()
+	b.expect("SELECT complete_through FROM cdcd.tables", "2020-02-29")
+	b.setDay("2020-05-02")
+	b.exec("UPDATE t SET n = 3")
+	b.once()
+	b.expect("SELECT n, valid_from FROM app.t_his ORDER BY valid_from", "0|2020-02-27; 2|2020-03-01; 3|2020-05-02")
+}
+
+func TestRevokedGrant(t *testing.T) {
+	t.Parallel()
+	b := bedOn(t, ownSource(t), warehouse)
+	b.bank()
+	daemon := b.start("run")
+	b.awaitLive()
+	b.exec("REVOKE REPLICATION SLAVE ON *.* FROM cdcd@'%'")
+	b.transfers(3)
+	b.nextDay() // which makes it connect again
+	<-daemon.Exited
+	require.Equal(t, 1, daemon.ProcessState.ExitCode())
+	require.Contains(t, daemon.Output.String(), "GRANT SELECT, REPLICATION SLAVE, REPLICATION CLIENT")
+
+	b.exec("GRANT REPLICATION SLAVE ON *.* TO cdcd@'%'")
+	b.transfers(3)
+	b.query("REVOKE ALL ON cdcd.t1_open FROM cdcd")
+	b.fails(3, "run --once", "app.t is stopped", "permission denied")
+	b.query("GRANT ALL ON cdcd.t1_open TO cdcd")
+	b.nextDay()
+	b.once()
+	b.judge(false)
+}
+
+// Connections are cut after a random number of bytes, in either direction, so some
+// commits land with their answers lost.
+func TestConnectionsCutAtAnyByte(t *testing.T) {
+	t.Parallel()
+	for _, route := range []string{"direct", "kafka"} {
+		t.Run(route, func(t *testing.T) {
+			b := newBed(t)
+			if route == "kafka" {
+				b.withKafka(1)
+			}
+			b.bank()
+			source, sink := b.proxied()
+			daemon := b.start("run")
+			b.awaitLive()
+			for range 3 {
+				source.CutWithin(12_000)
+				sink.CutWithin(20_000)
+				stop := b.writes(transfer)
+				was := source.Faults() + sink.Faults()
+				b.eventually("connections are cut", func() bool { return source.Faults()+sink.Faults() >= was+4 })
+				stop()
+				source.CutWithin(0)
+				sink.CutWithin(0)
+				b.nextDay()
+				b.awaitLive()
+			}
+
+			sink.LoseAnswerTo("COMMIT")
+			was := sink.Faults()
+			b.transfers(3)
+			b.eventually("a commit's answer is lost", func() bool { return sink.Faults() > was })
+			b.nextDay()
+			b.awaitLive()
+			b.judge(false)
+			b.stop(daemon)
+			require.Less(t, strings.Count(daemon.Output.String(), "level=WARN"), 60, "outages flood the log")
+		})
+	}
+}
+
+// proxied puts both databases behind proxies that can be told to fail.
+func (b *bed) proxied() (source, sink *testbed.Proxy) {
+	source, sink = must(testbed.NewProxy(b.source.Address())), must(testbed.NewProxy(b.pg.Address()))
+	b.Cleanup(source.Close)
+	b.Cleanup(sink.Close)
+	b.config["source"] = object{"url": strings.Replace(b.source.URL(), b.source.Address(), source.Address(), 1)}
+	b.config["sink"] = object{"url": strings.Replace(b.sink, b.pg.Address(), sink.Address(), 1)}
+	return source, sink
+}
