@@ -26,6 +26,7 @@ type bed struct {
 	source  *testbed.MySQL
 	session *testbed.Session
 	pg      *testbed.Postgres
+	binary  string
 	name    string
 	sink    string
 	dir     string
@@ -43,7 +44,7 @@ var beds atomic.Int64
 func newBed(t *testing.T) *bed { return bedOn(t, sharedSource(t), warehouse) }
 
 func bedOn(t *testing.T, source *testbed.MySQL, pg *testbed.Postgres) *bed {
-	b := &bed{T: t, source: source, pg: pg, name: fmt.Sprintf("dw%d_%d", os.Getpid(), beds.Add(1)), dir: t.TempDir(), zone: must(time.LoadLocation("Asia/Shanghai"))}
+	b := &bed{T: t, source: source, pg: pg, binary: binary, name: fmt.Sprintf("dw%d_%d", os.Getpid(), beds.Add(1)), dir: t.TempDir(), zone: must(time.LoadLocation("Asia/Shanghai"))}
 	b.sink = must(pg.Database(b.name))
 	b.config = object{"source": object{"url": source.URL()}, "sink": object{"url": b.sink}, "timezone": b.zone.String(), "tables": []any{"app.*"}}
 	b.setDay("2020-02-27")
@@ -164,7 +165,7 @@ func (b *bed) command(ctx context.Context, args ...string) *exec.Cmd {
 	if b.config != nil {
 		b.write("cdcd.yaml", string(must(json.MarshalIndent(b.config, "", " "))))
 	}
-	command := exec.CommandContext(ctx, binary, args...)
+	command := exec.CommandContext(ctx, b.binary, args...)
 	// A zone of its own shows any use of the daemon's clock.
 	command.Dir, command.Env = b.dir, append(os.Environ(), "TZ=America/New_York", "GORACE=halt_on_error=1")
 	return command

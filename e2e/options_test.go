@@ -151,11 +151,11 @@ func TestSliceMustBeAConditionOnTheRow(t *testing.T) {
 	b.config["tables"] = []any{object{"name": "app.t", "where": "id <= 10"}}
 	b.once()
 	b.nextDay()
+	b.once()
 	b.config["tables"] = []any{object{"name": "app.t", "where": "id BETWEEN 6 AND 20"}}
 	b.once()
-	b.once()
 	b.expect("SELECT count(*), min(id), max(id) FROM app.t_current", "15|6|20")
-	// The new slice holds from the day on which cdcd first saw it.
+	// The new slice holds from the stored position on, and leaves complete days alone.
 	b.expect("SELECT count(*), min(id), max(id) FROM app.t_as_of('2020-02-27')", "10|1|10")
 }
 

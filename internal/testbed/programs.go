@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -125,8 +126,9 @@ func Debian(pattern string, packages ...string) (Program, error) {
 	}
 	libraries, _ := filepath.Glob(filepath.Join(dir, "*", "lib", "*-linux-gnu"))
 	more, _ := filepath.Glob(filepath.Join(dir, "lib", "*-linux-gnu"))
+	nested, _ := filepath.Glob(filepath.Join(dir, "usr", "lib", "*-linux-gnu", "pulseaudio"))
 	modules, _ := filepath.Glob(filepath.Join(dir, "usr", "lib", "*-linux-gnu", "perl5", "*"))
-	return Program{found[0], []string{"LD_LIBRARY_PATH=" + strings.Join(append(libraries, more...), ":"),
+	return Program{found[0], []string{"LD_LIBRARY_PATH=" + strings.Join(slices.Concat(libraries, more, nested), ":"),
 		"PERL5LIB=" + strings.Join(append(modules, filepath.Join(dir, "usr/share/perl5")), ":"),
 		"PATH=" + filepath.Join(dir, "usr/bin") + ":" + filepath.Join(dir, "usr/sbin") + ":" + os.Getenv("PATH")}}, nil
 }
