@@ -7,12 +7,13 @@ package sink
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"strconv"
 	"strings"
 	"time"
@@ -47,12 +48,10 @@ func Open(ctx context.Context, cfg *config.Config) (*Sink, error) {
 	if options.ConnectTimeout == 0 {
 		options.ConnectTimeout = 10 * time.Second
 	}
-	options.DialFunc = (&net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 5 * time.Second, Count: 3}}).DialContext
 	options.DefaultQueryExecMode = pgx.QueryExecModeExec
 	options.RuntimeParams["client_encoding"] = "UTF8"
-	if options.RuntimeParams["application_name"] == "" {
-		options.RuntimeParams["application_name"] = "cdcd"
-	}
+	options.RuntimeParams["application_name"] = fmt.Sprintf("%.50s %.8s", cmp.Or(options.RuntimeParams["application_name"], "cdcd"), rand.Text())
+	options.DialFunc = dialWatched(&options.Config)
 	conn, err := pgx.ConnectConfig(ctx, options)
 	if err != nil {
 		return nil, explainConnect(err)
