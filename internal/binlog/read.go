@@ -203,6 +203,7 @@ func (r *reader) read(c *conn, after, upto Bound, emit func(Piece) error) error 
 		if cap(w.Row) >= 16<<10 && cap(w.Row) < pieceSize {
 			w.Row = slices.Grow(w.Row, pieceSize+pieceSize/16-len(w.Row))
 		}
+		start := len(w.Row)
 		w.Row = change.BeginPlain(w.Row, len(r.columns))
 		for i := range r.columns {
 			if err := w.Printed(&r.columns[i], values[i]); err != nil {
@@ -214,7 +215,9 @@ func (r *reader) read(c *conn, after, upto Bound, emit func(Piece) error) error 
 				return fmt.Errorf("column %s: %w", r.columns[i].Name, ErrKey)
 			}
 		}
-		w.EndRow()
+		if w.EndRow(); len(w.Row)-start > change.MaxRow {
+			return change.ErrRowSize
+		}
 		for i, at := range r.orderAt {
 			last[i] = append(last[i][:0], values[at]...)
 		}

@@ -216,6 +216,7 @@ func (c *Capture) finishRead(t *track, r *asOf, original *schema.Table) {
 		step := t.step(change.ReadEnd, t.firstPeriod(r.at))
 		c.pending.Add(step)
 		t.view, t.Shape, t.Loaded = r.view, r.view.digest(), true
+		t.see(r.view)
 		c.log.Info("table read", "table", t.Source, "rows", r.progress.Rows, "from", t.calendar.Day(step.Period).Date())
 	}
 	if r.skipped != nil && since == 0 && *t.entry.History.Backfill {

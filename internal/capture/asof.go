@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"cdcd/internal/binlog"
@@ -47,8 +48,10 @@ func (r *asOf) run(ctx context.Context) error {
 		switch {
 		case binlog.Denied(err):
 			return stopf("the source account may not read it; run %s", r.server.GrantSelect(r.Source.Quote()))
+		case errors.Is(err, change.ErrRowSize):
+			return stop(change.ErrRowSize.Error())
 		case errors.Is(err, binlog.ErrKey):
-			return stopf(`%v, so two keys could merge; correct or delete the row, or name another key with "key:"`, errors.Unwrap(err))
+			return stopf(`%v, so two keys could merge; correct or delete the row, or name another key with "key:"`, strings.TrimPrefix(err.Error(), "source: "))
 		case !errors.Is(err, errSpoiled) && !binlog.Missing(err):
 			return err
 		}
@@ -150,9 +153,9 @@ func (r *asOf) unknown(ctx context.Context) error {
 }
 
 func (r *asOf) read(ctx context.Context, w *window, size binlog.Size, snapshot *binlog.Snapshot) error {
-	// A read without a key to resume from, or in a snapshot that is gone, starts over.
-	if r.progress.Planned == nil || r.progress.After == nil || snapshot != nil {
-		r.progress.Planned, r.progress.After = &w.at.Position, nil
+	// A read without a place in the present key order, or in a snapshot that is gone, starts over.
+	if r.progress.Planned == nil || r.progress.After == nil || r.progress.Order != w.table.Order() || snapshot != nil {
+		r.progress.Planned, r.progress.After, r.progress.Order = &w.at.Position, nil, w.table.Order()
 		r.progress.Rows, r.progress.Estimate, r.progress.Began = 0, size.Rows, time.Now().Unix()
 		if err := r.emit(change.Step{Kind: change.ReadBegin, Shape: r.view.shape}, r.at, r.progress); err != nil {
 			return err
@@ -219,7 +222,6 @@ func (r *asOf) undo(ctx context.Context, snapshot *binlog.Snapshot, tolerate fun
 func sameNames(t, later *schema.Table) bool {
 	return t.Name == later.Name && !slices.ContainsFunc(t.Columns, func(c schema.Column) bool {
 		i := later.Index(c.ID)
-		return i >= 0 && (later.Columns[i].Name != c.Name || later.Columns[i].Charset != c.Charset ||
-			!slices.Equal(later.Columns[i].Labels[:min(len(c.Labels), len(later.Columns[i].Labels))], c.Labels))
-	}) && slices.Equal(t.Key(), later.Key())
+		return i >= 0 && (later.Columns[i].Name != c.Name || later.Columns[i].Charset != c.Charset)
+	}) && t.Order() == later.Order()
 }

@@ -67,7 +67,7 @@ func (v *view) columns(h hop, catalog *schema.Catalog) []int {
 		ours, theirs := &v.table.Columns[v.table.Index(id)], &parent.Columns[parent.Find(h.ParentColumns[i])]
 		numbered := ours.Kind() == schema.Enum || ours.Kind() == schema.Set
 		if ours.Target() != theirs.Target() || ours.Fixed() != theirs.Fixed() ||
-			ours.Kind() == schema.Text && !ours.Bytewise || numbered && !slices.Equal(ours.Labels, theirs.Labels) {
+			ours.Kind() == schema.Text && !ours.Bytewise() || numbered && !slices.Equal(ours.Labels, theirs.Labels) {
 			return nil
 		}
 	}
@@ -75,7 +75,16 @@ func (v *view) columns(h hop, catalog *schema.Catalog) []int {
 	if !h.removes() && (derived || v.shape.Options.Where != "") {
 		return nil
 	}
-	return v.indexes(h.Columns)
+	return v.exact(h.Columns)
+}
+
+// exact is indexes for columns whose stored values are always the source's, as an ignored one's are not.
+func (v *view) exact(ids []int) []int {
+	indexes := v.indexes(ids)
+	if slices.ContainsFunc(indexes, func(i int) bool { return v.shape.Columns[i].Ignored }) {
+		return nil
+	}
+	return indexes
 }
 
 // firings calls visit for each foreign key that a rows event sets off, with the parent's
@@ -128,7 +137,7 @@ func fire(decoder *rowimage.Decoder, rows *binlog.Rows, h hop, visit func(h hop,
 
 // untold reports whether an error says that the binlog does not give a change exactly.
 func untold(err error) bool {
-	return mismatched(err) || errors.Is(err, rowimage.ErrAbsent) || errors.Is(err, rowimage.ErrLossy)
+	return mismatched(err) || errors.Is(err, rowimage.ErrAbsent) || errors.Is(err, rowimage.ErrLossy) || errors.Is(err, change.ErrRowSize)
 }
 
 func mismatched(err error) bool {
@@ -181,7 +190,7 @@ func (c *Capture) plan(plan *cascade, h hop, via *track, rule *chain.Rule, seen 
 				own.Cause = chain.ParentUpdated
 			}
 			plan.rules = append(plan.rules, own)
-		case columns != nil && via != nil && c.together(via, t) && via.view.indexes(via.view.table.IDs(h.ParentColumns)) != nil:
+		case columns != nil && via != nil && c.together(via, t) && via.view.exact(via.view.table.IDs(h.ParentColumns)) != nil:
 			link := change.Link{Parent: via.Target, Child: t.Target, From: via.view.indexes(via.view.table.IDs(h.ParentColumns)), To: columns}
 			if h.deleted {
 				link.OnDelete = h.OnDelete

@@ -36,7 +36,9 @@ func Reread(cfg *config.Config, stored change.State, targets map[string]change.P
 			read.Since = min(read.Since, calendar.First(since))
 		}
 		t.Read, t.Status, t.Shape = read, change.Status{}, ""
-		s.move(t, front)
+		if s.dirty[t] = true; s.Cursors[front].Position.Covers(s.Cursors[t.Cursor].Position) {
+			t.Cursor = front
+		}
 	}
 	return s.changes()
 }

@@ -20,7 +20,7 @@ func (c *Capture) hide(t *track, reason string) {
 // doubt takes a table out of the stream, to be read as of the running cursor.
 func (c *Capture) doubt(t *track, reason string) {
 	if t.Read == nil {
-		t.Read = &reading{Reason: reason, Since: t.calendar.Period(c.run.Time), late: c.late}
+		t.Read = &reading{Reason: reason, Since: t.calendar.Period(c.run.Time), late: c.late, Missed: true}
 		c.dirty[t], c.stale = true, true
 	}
 }
@@ -121,6 +121,9 @@ func (c *Capture) empty(t *track, at *cursor, v *view) {
 
 // define sends a view's shape, unless the sink has it.
 func (c *Capture) define(t *track, at *cursor, v *view) {
+	if t.see(v); t.Seen != nil {
+		c.dirty[t] = true
+	}
 	if t.view = v; t.Shape != v.digest() || !t.Loaded {
 		step := t.step(change.Define, t.calendar.Period(at.Time))
 		step.Shape = v.shape

@@ -86,6 +86,9 @@ func (s *state) configure(cfg *config.Config) error {
 			case t.Read != nil && (option != "" || !t.selects(&wanted)):
 				t.Read.Planned = nil
 			}
+			if slices.Equal(t.Exclude, wanted.Exclude) {
+				wanted.Seen = t.Seen
+			}
 			t.settings, t.entry, t.calendar.Grain, s.dirty[t] = wanted, &entry, wanted.Options.Grain, true
 		}
 	}
@@ -151,6 +154,8 @@ func (c *Capture) resumeCursor(ctx context.Context, id int) (err error) {
 	return nil
 }
 
+const maxTables = 10_000
+
 // discover finds the tables that the configuration selects and no track has. The
 // stream has caught up, so they are not just tables whose CREATE is still to come.
 func (c *Capture) discover(ctx context.Context) error {
@@ -187,6 +192,9 @@ func (c *Capture) discover(ctx context.Context) error {
 			}
 			c.place(t, oldest.clone())
 		}
+	}
+	if len(c.tracks) > maxTables {
+		return config.Errorf("tables: selects %d tables, and a pipeline takes up to %d; split them over several, each with its own \"name:\"", len(c.tracks), maxTables)
 	}
 	c.discovered, c.stale = true, true
 	if databases == nil {

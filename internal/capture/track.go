@@ -1,17 +1,12 @@
 package capture
 
 import (
-	"crypto/sha256"
-	"encoding/json"
-	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
 
 	"cdcd/internal/binlog"
 	"cdcd/internal/binlog/schema"
-	"cdcd/internal/binlog/value"
 	"cdcd/internal/chain"
 	"cdcd/internal/change"
 	"cdcd/internal/config"
@@ -53,6 +48,44 @@ type settings struct {
 	Source               schema.Name
 	Options              change.Options
 	Key, Exclude, Ignore []string
+	// Seen is the source table as last followed, if any column is excluded.
+	Seen *seen `json:",omitempty"`
+}
+
+// seen keeps an excluded column from slipping through under another name when a definition has to be learned again.
+type seen struct {
+	Lineage          string
+	Stored, Withheld []string
+}
+
+// see remembers a view.
+func (s *settings) see(v *view) {
+	if s.Seen = nil; s.Exclude == nil {
+		return
+	}
+	s.Seen = &seen{Lineage: v.table.Lineage}
+	for _, c := range v.table.Columns {
+		if slices.Contains(v.ids, c.ID) {
+			s.Seen.Stored = append(s.Seen.Stored, c.Name)
+		} else {
+			s.Seen.Withheld = append(s.Seen.Withheld, c.Name)
+		}
+	}
+}
+
+// excluded returns the names to leave out of a table. It refuses one in which they may have changed unseen.
+func (s *settings) excluded(t *schema.Table) ([]string, error) {
+	if s.Seen == nil {
+		return s.Exclude, nil
+	}
+	names := slices.Concat(s.Exclude, s.Seen.Withheld)
+	unknown := slices.IndexFunc(t.Columns, func(c schema.Column) bool { return !c.Called(s.Seen.Stored) && !c.Called(names) })
+	for _, name := range s.Seen.Withheld {
+		if t.Lineage != s.Seen.Lineage && unknown >= 0 && !slices.ContainsFunc(t.Columns, func(c schema.Column) bool { return c.Called([]string{name}) }) {
+			return nil, stopf("the excluded column %s is gone and %s is new, which may be the same; correct \"exclude:\"", name, t.Columns[unknown].Name)
+		}
+	}
+	return names, nil
 }
 
 // reading is a read of the table that is wanted or under way.
@@ -60,11 +93,12 @@ type reading struct {
 	Reason string
 	// Since is the first period that is in doubt; 0 for a first load, before which nothing is claimed.
 	Since change.Period `json:",omitempty"`
-	// Missed is set when a stretch of the binlog was never seen.
+	// Missed is set when changes went by that the table did not get.
 	Missed bool `json:",omitempty"`
-	// Planned is where the binlog ended when rows began to be read, and After how far they have been.
+	// Planned is where the binlog ended when rows began to be read, and After how far they have been in the key's Order.
 	Planned        *binlog.Position `json:",omitempty"`
 	After          binlog.Bound     `json:",omitempty"`
+	Order          string           `json:",omitempty"`
 	Rows, Estimate int64
 	Began          int64
 	// late is set when the cause came after the point at which a run is to end.
@@ -115,101 +149,4 @@ func (t *track) streaming() bool { return t.Loaded && t.Read == nil && t.stopped
 
 func (t *track) step(kind change.Kind, period change.Period) change.Step {
 	return change.Step{Kind: kind, Table: t.Target, Period: period}
-}
-
-// view is a track's part of one table definition.
-type view struct {
-	table *schema.Table
-	shape *change.Shape
-	// ids holds the IDs of the shape's columns.
-	ids []int
-	// rules holds the amendments for partial images, by their columns.
-	rules map[string]*chain.Rule
-}
-
-// stop is a cause, with its fix, for which a table cannot be followed.
-type stop string
-
-func (s stop) Error() string { return string(s) }
-
-func stopf(format string, args ...any) error { return stop(fmt.Sprintf(format, args...)) }
-
-// maxColumns leaves room, within PostgreSQL's 1,600, for cdcd's own and for dropped ones.
-const maxColumns = 1500
-
-func (s *settings) project(t *schema.Table) (*view, error) {
-	if t.Versioned {
-		return nil, stopf("system-versioned tables are not supported; run ALTER TABLE %s DROP SYSTEM VERSIONING, or leave it out", t.Name.Quote())
-	}
-	v := &view{table: t, shape: &change.Shape{Lineage: t.Lineage, Options: s.Options}}
-	for i := range t.Columns {
-		c := &t.Columns[i]
-		if config.HasColumn(s.Exclude, c.Name) ||
-			slices.ContainsFunc(c.Formerly, func(name string) bool { return config.HasColumn(s.Exclude, name) }) {
-			continue
-		} else if c.Target() == "" {
-			return nil, stopf("column %s has the unsupported type %s; change its type, or list it under \"exclude:\"", c.Name, c.Type)
-		}
-		column := change.Column{ID: c.ID, Name: c.Name, Type: c.Target(), Ignored: config.HasColumn(s.Ignore, c.Name)}
-		if fill, ok := value.Default(nil, c); ok && c.Default != nil {
-			column.Fill = fill
-		}
-		v.shape.Columns, v.ids = append(v.shape.Columns, column), append(v.ids, c.ID)
-	}
-	if len(v.ids) > maxColumns || len(v.ids) == 0 {
-		return nil, stopf("has %d columns, and cdcd takes 1 to %d; change \"exclude:\"", len(v.ids), maxColumns)
-	}
-	key := t.Key()
-	if s.Key != nil {
-		if key = t.IDs(s.Key); key == nil {
-			return nil, stopf("\"key:\" names a column that the table lacks (%s); correct it", strings.Join(s.Key, ", "))
-		}
-	}
-	v.shape.Key, v.shape.Unenforced = v.indexes(key), !t.Unique(key)
-	switch {
-	case s.appends():
-		return v, nil
-	case key == nil:
-		return nil, stop(`no primary key or NOT NULL unique key; name one with "key:", or use "mode: append"`)
-	case v.shape.Key == nil:
-		return nil, stop(`a column of its key is excluded; name another key with "key:"`)
-	}
-	for _, i := range v.shape.Key {
-		v.shape.Columns[i].Ignored = false
-	}
-	for _, foreign := range t.ForeignKeys {
-		if columns := v.indexes(foreign.Columns); foreign.Acts() && columns != nil {
-			v.shape.References = append(v.shape.References, columns)
-		}
-	}
-	return v, nil
-}
-
-// indexes finds columns in the shape by ID, or returns nil if one is not there.
-func (v *view) indexes(ids []int) (indexes []int) {
-	for _, id := range ids {
-		i := slices.Index(v.ids, id)
-		if i < 0 {
-			return nil
-		}
-		indexes = append(indexes, i)
-	}
-	return indexes
-}
-
-// continues reports whether the rows of an earlier view are, as they stand, the rows of v.
-func (v *view) continues(earlier *view) bool {
-	keyIDs := func(v *view) (ids []int) {
-		for _, i := range v.shape.Key {
-			ids = append(ids, v.ids[i])
-		}
-		return ids
-	}
-	return v.table.Lineage == earlier.table.Lineage && reflect.DeepEqual(keyIDs(v), keyIDs(earlier)) &&
-		!slices.ContainsFunc(v.ids, func(id int) bool { return earlier.table.Index(id) >= 0 && !slices.Contains(earlier.ids, id) })
-}
-
-func (v *view) digest() string {
-	text, _ := json.Marshal(v.shape) // plain data always marshals
-	return fmt.Sprintf("%.8x", sha256.Sum256(text))
 }

@@ -90,16 +90,18 @@ func (w *window) pass(ctx context.Context, t *binlog.Transaction) (*obstacle, er
 		return w.decoders.firings(ctx, w.at.catalog, t, rows, func(h hop, match, _ []byte) {
 			reaches := func(h hop) bool { return h.Child.Name == w.table.Name }
 			if indirect := slices.ContainsFunc(h.downstream(w.at.catalog), reaches); indirect || reaches(h) {
-				found("a cascade from "+h.Parent.String(), !indirect && h.deleted && match != nil && w.view.columns(h, w.at.catalog) != nil)
+				// Rows that the read has missed could not pass the cascade on to their own children.
+				last := !indirect && h.next(w.at.catalog) == nil
+				found("a cascade from "+h.Parent.String(), last && h.deleted && match != nil && w.view.columns(h, w.at.catalog) != nil)
 			}
 		})
 	})
 	return worst, err
 }
 
-// fits reports whether a later definition still holds the view's columns as the same types.
+// fits reports whether a later definition still holds the view's columns as the same types, and its key unique.
 func (w *window) fits(later *schema.Table) bool {
-	if w.view == nil || !w.at.catalog.Understood(later.Name) {
+	if w.view == nil || !w.at.catalog.Understood(later.Name) || !w.view.shape.Unenforced && !later.Unique(w.view.keyIDs()) {
 		return false
 	}
 	return !slices.ContainsFunc(w.view.shape.Columns, func(c change.Column) bool {

@@ -165,7 +165,7 @@ func (l *Log) Take() ([]change.Step, error) {
 		steps[i] = p.step
 		if p.set != nil {
 			if err := p.set.Encode(&steps[i]); err != nil {
-				return nil, &change.TableError{Table: p.step.Table, Reason: err.Error()}
+				return nil, &change.TableError{Table: p.step.Table, Reason: err.Error() + "; run cdcd verify --repair to get past it"}
 			}
 		}
 	}

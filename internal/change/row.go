@@ -1,10 +1,19 @@
 package change
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"errors"
+)
 
 // Rows are tuples of PostgreSQL's binary COPY format, so that apply passes them
 // on untouched. A plain row has a field for each column and one for raw values.
 // A change row adds an Op and a number.
+
+// MaxRow is the most bytes of one row, well within what PostgreSQL takes in a COPY.
+const MaxRow = 256 << 20
+
+// ErrRowSize is the error for a larger one.
+var ErrRowSize = errors.New(`a row is larger than 256 MiB; list its largest column under "exclude:"`)
 
 // Op says what a change row means.
 type Op int16

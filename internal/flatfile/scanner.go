@@ -9,6 +9,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"cdcd/internal/change"
 )
 
 // field is one value. Only an unquoted one can be the mark for NULL, which is why
@@ -30,15 +32,12 @@ type scanner struct {
 	fields      []field
 }
 
-// maxRecord is the largest row that cdcd takes from any source.
-const maxRecord = 256 << 20
-
 func (s *scanner) readLine() error {
 	for before := len(s.buffer); ; {
 		chunk, err := s.in.ReadSlice('\n')
 		switch s.buffer = append(s.buffer, chunk...); {
-		case len(s.buffer) > maxRecord:
-			return fmt.Errorf("line %d: a row of over %d MiB; is a quote left open?", s.start, maxRecord>>20)
+		case len(s.buffer) > change.MaxRow:
+			return fmt.Errorf("line %d: a row of over %d MiB; is a quote left open?", s.start, change.MaxRow>>20)
 		case errors.Is(err, bufio.ErrBufferFull):
 		case err == nil, errors.Is(err, io.EOF) && len(s.buffer) > before:
 			s.line++

@@ -69,6 +69,7 @@ var errNoKafka = config.Errorf("capture and apply need a \"kafka:\" block betwee
 
 func (p *Pipeline) capture(ctx context.Context, h *halves, first edit) error {
 	goal := &capture.Goal{Config: p.Config}
+	options := p.captureOptions()
 	var own uint64
 	return p.retry(ctx, "capture", func(ctx context.Context, working func()) error {
 		// A capture that cannot reach the source must not take the place of one that can.
@@ -106,8 +107,8 @@ func (p *Pipeline) capture(ctx context.Context, h *halves, first edit) error {
 		p.Observer.Standby("capture", false)
 		w, err := tail.Claim(ctx, nil)
 		if err == nil {
-			own = w.Epoch()
-			err = p.write(ctx, w, topic.Lanes, &first, working)
+			own, options.Lanes = w.Epoch(), topic.Lanes
+			err = halt(options, p.write(ctx, w, options, &first, working))
 		}
 		if errors.Is(err, buffer.ErrFenced) {
 			p.Log.Info("another process has taken over capture")
@@ -121,7 +122,7 @@ func (p *Pipeline) capture(ctx context.Context, h *halves, first edit) error {
 }
 
 // write is one turn of capture at the topic.
-func (p *Pipeline) write(ctx context.Context, w *buffer.Writer, lanes int, first *edit, working func()) error {
+func (p *Pipeline) write(ctx context.Context, w *buffer.Writer, options capture.Options, first *edit, working func()) error {
 	defer w.Close()
 	if *first != nil {
 		changed, err := (*first)(w.State)
@@ -133,7 +134,6 @@ func (p *Pipeline) write(ctx context.Context, w *buffer.Writer, lanes int, first
 		}
 		*first = nil
 	}
-	options := capture.Options{Once: p.Once, NewSource: p.NewSource, Lanes: lanes}
 	g, ctx := errgroup.WithContext(ctx)
 	alive, done := context.WithCancel(ctx)
 	g.Go(func() error { return w.KeepAlive(alive) })

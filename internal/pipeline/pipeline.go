@@ -58,7 +58,7 @@ func (p *Pipeline) run(ctx context.Context, first edit) error {
 
 // direct runs without Kafka.
 func (p *Pipeline) direct(ctx context.Context, first edit) error {
-	options := capture.Options{Once: p.Once, NewSource: p.NewSource, Halted: map[string]string{}}
+	options := p.captureOptions()
 	goal := &capture.Goal{Config: p.Config}
 	return p.retry(ctx, "run", func(ctx context.Context, working func()) error {
 		err := p.lead(ctx, "run", first != nil, func(s *sink.Sink) (bool, error) {
@@ -90,13 +90,21 @@ func (p *Pipeline) direct(ctx context.Context, first edit) error {
 				return nil
 			})
 		})
-		// The table stays at the checkpoint, and the others go on from there.
-		if fault, ok := errors.AsType[*change.TableError](err); ok && options.Halted[fault.Table] == "" {
-			options.Halted[fault.Table] = fault.Reason
-			return errAgain
-		}
-		return err
+		return halt(options, err)
 	})
+}
+
+func (p *Pipeline) captureOptions() capture.Options {
+	return capture.Options{Once: p.Once, NewSource: p.NewSource, Halted: map[string]string{}}
+}
+
+// halt answers a fault of one table: it stays at the checkpoint, and the others go on from there.
+func halt(options capture.Options, err error) error {
+	if fault, ok := errors.AsType[*change.TableError](err); ok && options.Halted[fault.Table] == "" {
+		options.Halted[fault.Table] = fault.Reason
+		return errAgain
+	}
+	return err
 }
 
 // directApplier takes over the checkpoint, from Kafka's lanes if that is how the pipeline last ran.

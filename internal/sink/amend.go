@@ -34,6 +34,14 @@ func (t *table) amend(ctx context.Context, a *Applier, step *change.Step) error 
 	t.queue(t.sql("INSERT INTO {amend} SELECT 0, {match}, {set} FROM {stage} s GROUP BY number",
 		"{match}", half(m.Match, change.OpMatch), "{set}", half(m.Set, change.OpSet)))
 
+	for _, link := range m.Links { // also those that lose no row, since a replay needs them all
+		if a.tables[link.Child] == nil {
+			return fmt.Errorf("%s: %w", link.Child, errUnknownTable)
+		}
+		a.touched[a.tables[link.Child]] = true
+		a.tables[link.Child].noteDay(step, a.at)
+	}
+
 	// Level by level, and each level's children are found before it is changed.
 	passes, count := []pass{{t, 0, m.Match, m.Set, m.Set != nil}}, 0
 	for ; len(passes) > 0; passes = passes[1:] {
@@ -45,14 +53,9 @@ func (t *table) amend(ctx context.Context, a *Applier, step *change.Step) error 
 			}
 			count++
 			child := pass{a.tables[link.Child], count, link.To, link.To, p.assigns || action == change.SetNull}
-			if child.table == nil {
-				return fmt.Errorf("%s: %w", link.Child, errUnknownTable)
-			}
 			if found, err := p.reach(ctx, child, link.From, action); err != nil {
 				return err
 			} else if found {
-				a.touched[child.table] = true
-				child.table.noteDay(step, a.at)
 				passes = append(passes, child)
 			}
 		}

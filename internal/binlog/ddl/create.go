@@ -224,6 +224,9 @@ func (s *Statement) column(t *schema.Table, def *ast.ColumnDef) (schema.Column, 
 		}
 	}
 	text := choose(schema.Database{Charset: t.Charset, Collation: t.Collation}, tp.GetCharset(), collation)
+	if mysql.HasBinaryFlag(tp.GetFlag()) && collation == "" {
+		text.Collation = text.Charset + "_bin"
+	}
 	c.Type = types.TypeToStr(tp.GetType(), text.Charset)
 	if length, lob := lobLengths[tp.GetType()]; lob {
 		if c.Length > 0 { // TEXT(n) and BLOB(n) let the server pick a size

@@ -2,6 +2,7 @@ package rowimage
 
 import (
 	"errors"
+	"math/bits"
 	"slices"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -10,6 +11,7 @@ import (
 	"cdcd/internal/binlog/jsondoc"
 	"cdcd/internal/binlog/schema"
 	"cdcd/internal/binlog/value"
+	"cdcd/internal/change"
 )
 
 // What a Decoder cannot deliver.
@@ -28,6 +30,7 @@ type Decoder struct {
 	columns       []column
 	style         jsondoc.Style
 	documents     int
+	labelled      []*column
 	doubtful      bool
 	before, after Image
 	other         Image
@@ -72,6 +75,7 @@ func NewDecoder(m *replication.TableMapEvent, t *schema.Table, ids []int, charse
 			if c.labels, err = labels(m, i, &t.Columns[i], charsets); err != nil {
 				return nil, err
 			}
+			d.labelled = append(d.labelled, &c)
 			d.doubtful = d.doubtful || slices.ContainsFunc(c.labels, func(l []byte) bool { return l == nil })
 		}
 		d.columns = append(d.columns, c)
@@ -79,15 +83,31 @@ func NewDecoder(m *replication.TableMapEvent, t *schema.Table, ids []int, charse
 	return d, nil
 }
 
-// Deferrable reports whether the image may be kept as it is for AppendRow.
-func (d *Decoder) Deferrable(im *Image) bool { return im.Full && !d.doubtful }
+// Deferrable reports whether the image may be kept as it is for AppendRow, which must then find nothing wrong with the definition.
+func (d *Decoder) Deferrable(im *Image) bool {
+	for _, c := range d.labelled {
+		stored, known := mysql.FixedLengthInt(im.value(c.index)), uint64(len(c.labels))
+		if c.Kind == schema.Enum && stored > known || c.Kind == schema.Set && uint64(bits.Len64(stored)) > known {
+			return false
+		}
+	}
+	return im.Full && !d.doubtful && len(im.Bytes) <= change.MaxRow
+}
 
 // AppendRow appends the fields of a full image, raw values included.
 func (d *Decoder) AppendRow(dst, image []byte) ([]byte, error) {
 	if !d.split(&d.other, image, nil, len(d.fields)) {
 		return nil, ErrDamaged
 	}
+	defer d.release()
 	return d.AppendWhole(dst, nil, &d.other)
+}
+
+// release lets go of the last event, since a thousand idle decoders must not each hold one.
+func (d *Decoder) release() {
+	if d.before.Bytes, d.after.Bytes, d.other.Bytes = nil, nil, nil; cap(d.scratch) > 64<<10 {
+		d.scratch = nil
+	}
 }
 
 // Pick returns the fields of some columns of a full image, or nil if they do not convert exactly.
@@ -95,6 +115,7 @@ func (d *Decoder) Pick(image []byte, columns []int) []byte {
 	if !d.split(&d.other, image, nil, len(d.fields)) {
 		return nil
 	}
+	defer d.release()
 	fields, _ := d.AppendFields(nil, nil, &d.other, columns)
 	return fields
 }
@@ -108,8 +129,16 @@ func (d *Decoder) AppendWhole(dst []byte, before, after *Image) ([]byte, error) 
 			return nil, err
 		}
 	}
-	d.writer.EndRow()
-	return d.writer.Row, nil
+	if d.writer.EndRow(); len(d.writer.Row)-len(dst) > change.MaxRow {
+		return nil, change.ErrRowSize
+	}
+	return d.take(), nil
+}
+
+// take hands the row over, so that the decoder does not keep a whole batch alive.
+func (d *Decoder) take() (row []byte) {
+	row, d.writer.Row = d.writer.Row, nil
+	return row
 }
 
 // AppendPresent is AppendWhole with NULL for what neither image tells. The raw values name those columns.
@@ -126,7 +155,7 @@ func (d *Decoder) AppendPresent(dst []byte, before, after *Image) ([]byte, error
 		}
 	}
 	d.writer.EndRow()
-	return d.writer.Row, nil
+	return d.take(), nil
 }
 
 // AppendFields is AppendWhole for some columns, all of which must convert exactly.
@@ -140,7 +169,7 @@ func (d *Decoder) AppendFields(dst []byte, before, after *Image, columns []int) 
 	if d.writer.Lossy() {
 		return nil, ErrLossy
 	}
-	return d.writer.Row, nil
+	return d.take(), nil
 }
 
 func (d *Decoder) append(c *column, before, after *Image) (err error) {

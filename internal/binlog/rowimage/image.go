@@ -68,6 +68,7 @@ func (d *Decoder) Each(e *Event, visit func(before, after *Image) error) error {
 	if !ok1 || !ok2 {
 		return ErrDamaged
 	}
+	defer d.release()
 	var before, after *Image
 	for data := e.Data; len(data) > 0; {
 		left := len(data)

@@ -59,18 +59,18 @@ type Column struct {
 	// Type is the bare name, as in information_schema.columns.data_type.
 	Type string
 	// Length counts characters, bytes, bits or digits; Scale counts digits after the point.
-	Length        int      `json:",omitempty"`
-	Scale         int      `json:",omitempty"`
-	Unsigned      bool     `json:",omitempty"`
-	Nullable      bool     `json:",omitempty"`
-	Generated     bool     `json:",omitempty"`
-	AutoIncrement bool     `json:",omitempty"`
-	Charset       string   `json:",omitempty"`
-	Labels        []string `json:",omitempty"`
+	Length        int    `json:",omitempty"`
+	Scale         int    `json:",omitempty"`
+	Unsigned      bool   `json:",omitempty"`
+	Nullable      bool   `json:",omitempty"`
+	Generated     bool   `json:",omitempty"`
+	AutoIncrement bool   `json:",omitempty"`
+	Charset       string `json:",omitempty"`
+	// Collation is empty for the character set's default.
+	Collation string   `json:",omitempty"`
+	Labels    []string `json:",omitempty"`
 	// Doubtful lists the labels that the server's catalog may have misspelt.
 	Doubtful []int `json:",omitempty"`
-	// Bytewise is set when the collation calls only identical text equal.
-	Bytewise bool `json:",omitempty"`
 	// Constant is set when a row that names no value is known to get Default:
 	// the value as a SELECT prints it, in UTF-8, or nil for NULL.
 	Constant bool `json:",omitempty"`
@@ -85,11 +85,22 @@ func (c *Column) Fixed() int {
 	return map[string]int{"binary": c.Length, "inet4": 4, "inet6": 16, "uuid": 16}[c.Type]
 }
 
-// SetCollation sets the character set and what follows from its collation, which may be empty.
+// SetCollation sets the character set and its collation.
 func (c *Column) SetCollation(charset, collation string) {
-	c.Charset = CanonicalCharset(charset)
-	c.Bytewise = strings.HasSuffix(collation, "_0900_bin") || strings.HasSuffix(collation, "_nopad_bin") ||
-		strings.HasSuffix(collation, "_bin") && c.Type == "char"
+	c.Charset, c.Collation = CanonicalCharset(charset), collation
+}
+
+// Bytewise reports whether the collation calls only identical text equal.
+func (c *Column) Bytewise() bool {
+	return strings.HasSuffix(c.Collation, "_0900_bin") || strings.HasSuffix(c.Collation, "_nopad_bin") ||
+		strings.HasSuffix(c.Collation, "_bin") && c.Type == "char"
+}
+
+// Called reports whether the column has, or has had, one of some names.
+func (c *Column) Called(names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool {
+		return strings.EqualFold(name, c.Name) || slices.ContainsFunc(c.Formerly, func(old string) bool { return strings.EqualFold(name, old) })
+	})
 }
 
 // CanonicalCharset gives each character set one name.

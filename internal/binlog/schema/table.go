@@ -4,6 +4,7 @@ package schema
 
 import (
 	"crypto/rand"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -123,6 +124,15 @@ func (t *Table) Key() []int {
 		}
 	}
 	return nil
+}
+
+// Order describes how the table's key sorts, so that a place in that order is not taken for one in another.
+func (t *Table) Order() (order string) {
+	for _, id := range t.Key() {
+		c := &t.Columns[t.Index(id)]
+		order += fmt.Sprintln(id, c.Kind(), c.Charset, c.Collation, c.Labels)
+	}
+	return order
 }
 
 // Unique reports whether an index keeps the columns unique.
