@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -41,11 +42,12 @@ type Piece struct {
 var ErrKey = errors.New("a key value has no exact form in PostgreSQL")
 
 const (
-	readers   = 3
-	pieceSize = 1 << 20
+	readers = 3
 	// rangeSize is about what one SELECT returns. It ends in a fraction of a second,
 	// and so holds back neither purge nor DDL.
 	rangeSize = 4 << 20
+	// pieceSize lets a range be one piece, since each COPY has a fixed cost.
+	pieceSize = rangeSize * 5 / 4
 )
 
 // Read reads a table in key ranges, several at once, without locks. Each range sees
@@ -70,7 +72,7 @@ func (s *Server) Read(ctx context.Context, request Read, emit func(Piece) error)
 				return err
 			}
 			after, last = upto, upto == nil
-			pieces := make(chan Piece, rangeSize/pieceSize+1)
+			pieces := make(chan Piece, 1)
 			if err := send(ctx, ranges, pieces); err != nil {
 				return err
 			}
@@ -130,6 +132,8 @@ type reader struct {
 	orderAt []int
 	// rowSize follows the rows seen, to size the next range.
 	rowSize atomic.Int64
+	// guesses is how many more ranges may be cut by arithmetic.
+	guesses int
 }
 
 func (s *Server) newReader(ctx context.Context, request Read) (*reader, error) {
@@ -166,11 +170,17 @@ func (r *reader) probe(ctx context.Context, after Bound) (upto Bound, err error)
 	if r.order == nil {
 		return nil, nil
 	}
+	// Where an integer key has few holes, a range of numbers is as good as a count of rows, and costs nothing.
+	rows := rangeSize / r.rowSize.Load()
+	from, numbered := r.number(after)
+	if r.guesses--; r.guesses >= 0 && numbered {
+		return Bound{strconv.FormatInt(from+rows, 10)}, nil
+	}
 	var parts []string
 	for _, i := range r.orderAt {
 		parts = append(parts, r.selected[i])
 	}
-	sql := fmt.Sprintf("%s LIMIT 1 OFFSET %d", r.sql(parts, after, nil), rangeSize/r.rowSize.Load())
+	sql := fmt.Sprintf("%s LIMIT 1 OFFSET %d", r.sql(parts, after, nil), rows)
 	err = r.server.with(ctx, func(c *conn) error {
 		return c.stream(sql, nil, func(values [][]byte) error {
 			for i, c := range r.order {
@@ -179,7 +189,19 @@ func (r *reader) probe(ctx context.Context, after Bound) (upto Bound, err error)
 			return nil
 		})
 	})
+	if to, ok := r.number(upto); ok && numbered && to-from <= 2*rows {
+		r.guesses = 15
+	}
 	return upto, r.server.explain(err)
+}
+
+// number returns the value of a bound in a key of one integer, if it is far from overflowing.
+func (r *reader) number(b Bound) (int64, bool) {
+	if len(b) != 1 || r.order[0].Kind() != schema.Integer {
+		return 0, false
+	}
+	n, err := strconv.ParseInt(b[0], 10, 62)
+	return n, err == nil
 }
 
 func (r *reader) read(c *conn, after, upto Bound, emit func(Piece) error) error {
@@ -200,8 +222,8 @@ func (r *reader) read(c *conn, after, upto Bound, emit func(Piece) error) error 
 	}
 	last = make([][]byte, len(r.order))
 	err := c.stream(r.sql(r.selected, after, upto), nil, func(values [][]byte) error {
-		if cap(w.Row) >= 16<<10 && cap(w.Row) < pieceSize {
-			w.Row = slices.Grow(w.Row, pieceSize+pieceSize/16-len(w.Row))
+		if cap(w.Row) >= 64<<10 && cap(w.Row) < rangeSize {
+			w.Row = slices.Grow(w.Row, rangeSize*9/8-len(w.Row))
 		}
 		start := len(w.Row)
 		w.Row = change.BeginPlain(w.Row, len(r.columns))

@@ -25,11 +25,11 @@ const updateSQL = `
 		UPDATE {open} o SET {assign}, {from} = greatest(o.{from}, {period}) {version}
 		FROM {stage} s {old}
 		WHERE s.op <> 2 AND {o is s} AND {changed}
-		RETURNING old.*),
+		RETURNING old.{from} < {period} AS "cdcd closes", old.*),
 	closed AS (
 		INSERT INTO {closed} ({stored}, {from}, {to}, {current})
-		SELECT {stored}, {from}, {end}, false FROM was WHERE {from} < {period})
-	SELECT count(*), count(*) FILTER (WHERE {from} < {period}) FROM was`
+		SELECT {stored}, {from}, {end}, false FROM was WHERE "cdcd closes")
+	SELECT count(*), count(*) FILTER (WHERE "cdcd closes") FROM was`
 
 // A key without an open version opens one.
 const insertSQL = `
