@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"context"
 	"flag"
 	"fmt"
 	"os"
@@ -11,7 +10,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -149,6 +147,17 @@ func TestFullInstalled(t *testing.T) {
 	}
 }
 
+// peakMiB follows a process to its end. The figure that wait gives would include the memory of the test that started it.
+func peakMiB(p *testbed.Process) (peak int) {
+	for ; p.Running(); time.Sleep(5 * time.Millisecond) {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Process.Pid))
+		if _, rest, ok := strings.Cut(string(status), "VmHWM:"); ok {
+			peak = must(strconv.Atoi(strings.Fields(rest)[0])) >> 10
+		}
+	}
+	return peak
+}
+
 func TestFullLargerThanMemory(t *testing.T) {
 	t.Parallel()
 	for _, route := range []string{"direct", "kafka"} {
@@ -160,10 +169,12 @@ func TestFullLargerThanMemory(t *testing.T) {
 				b.withKafka(1)
 			}
 			within512MiB := func() {
-				command := b.command(context.Background(), "run", "--once")
-				require.Zero(t, b.finish(command).code)
-				require.Less(t, command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss, int64(512<<10))
-				t.Logf("peak: %d MiB", command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss>>10)
+				process := b.start("run", "--once")
+				peak := peakMiB(process)
+				require.Zero(t, process.ProcessState.ExitCode())
+				require.Positive(t, peak)
+				require.Less(t, peak, 512)
+				t.Logf("peak: %d MiB", peak)
 			}
 			b.exec("CREATE TABLE t (id INT PRIMARY KEY, pad VARCHAR(100))", "CREATE TABLE big (id INT PRIMARY KEY, body LONGBLOB, n INT)",
 				"INSERT INTO big VALUES (1, REPEAT(RANDOM_BYTES(1024), 65536), 0)")

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -56,6 +57,8 @@ func (a *assembler) close() {
 	}
 }
 
+const hugeEvent = 32 << 20
+
 // HandleEvent keeps its error, because the syncer passes on only the text.
 func (a *assembler) HandleEvent(e *BinlogEvent) (err error) {
 	defer func() {
@@ -63,6 +66,11 @@ func (a *assembler) HandleEvent(e *BinlogEvent) (err error) {
 			err = fmt.Errorf("source: cannot decode the event before %s:%d: %v", a.at.File, a.at.Offset, cause)
 		}
 		a.err = err
+		if len(e.RawData) > hugeEvent {
+			// The library reads into a buffer that doubles, and the next such event must not find it still there.
+			*e = BinlogEvent{Header: e.Header}
+			debug.FreeOSMemory()
+		}
 	}()
 	return a.handleOuter(e)
 }

@@ -169,11 +169,11 @@ func (c *Capture) loop(ctx context.Context) error {
 // drain follows a transaction and those queued behind it.
 func (c *Capture) drain(ctx context.Context, t *binlog.Transaction) error {
 	for queued := len(c.stream.transactions); ; queued-- {
-		c.stream.room.Release(weight(t))
 		c.stream.heard = true
 		if err := c.follow(ctx, t); err != nil {
 			return err
 		}
+		c.stream.room.Release(weight(t))
 		for _, ahead := range c.waiting {
 			c.stale = c.stale || c.run.Position.Covers(ahead.Position)
 		}
@@ -255,7 +255,12 @@ type stream struct {
 	heard bool
 }
 
-func weight(t *binlog.Transaction) int64 { return min(int64(t.Size), queueSize) }
+func weight(t *binlog.Transaction) int64 {
+	if t.Large() {
+		return queueSize
+	}
+	return min(int64(t.Size), queueSize)
+}
 
 func (c *Capture) restart(ctx context.Context, from *cursor) {
 	if c.stream != nil {
@@ -270,10 +275,18 @@ func (c *Capture) restart(ctx context.Context, from *cursor) {
 			if err := s.room.Acquire(ctx, weight(t)); err != nil {
 				return err
 			}
-			return send(ctx, s.transactions, t)
+			if err := send(ctx, s.transactions, t); err != nil || !t.Large() {
+				return err
+			}
+			// It is fetched again, and reading on meanwhile could hold two huge rows at once.
+			err := s.room.Acquire(ctx, 1)
+			if err == nil {
+				s.room.Release(1)
+			}
+			return err
 		})
 		if ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // a stream that was told to stop has not failed
 		}
 		return err
 	})

@@ -39,10 +39,10 @@ func (c *Capture) follow(ctx context.Context, t *binlog.Transaction) error {
 	}
 
 	// The first pass finds the tables that cannot follow. A large transaction is then read again.
-	c.effects, c.used = c.effects[:0], c.used[:0]
+	c.used = c.used[:0]
 	err = t.EachRows(ctx, func(rows *binlog.Rows) error {
 		if t.Large() {
-			c.effects = c.effects[:0]
+			defer c.dropEffects()
 		}
 		return c.decode(ctx, t, rows)
 	})
@@ -59,7 +59,6 @@ func (c *Capture) follow(ctx context.Context, t *binlog.Transaction) error {
 		c.index()
 	}
 	return t.EachRows(ctx, func(rows *binlog.Rows) error {
-		c.effects = c.effects[:0]
 		if err := c.decode(ctx, t, rows); err != nil || len(c.effects) == 0 {
 			return err
 		}
@@ -265,7 +264,13 @@ func (c *Capture) record() {
 		}
 	}
 	c.size += len(c.effects) * effectOverhead
+	c.dropEffects()
+}
+
+// dropEffects also lets go of the events that they point into.
+func (c *Capture) dropEffects() {
 	clear(c.effects)
+	c.effects = c.effects[:0]
 }
 
 // effectOverhead is roughly the memory that the log takes for a change, besides its image.
