@@ -231,6 +231,26 @@ func TestRevokedGrant(t *testing.T) {
 	b.judge(false)
 }
 
+// The server reports a full disk in the middle of a batch.
+func TestNoDiskSpaceOnlyDelays(t *testing.T) {
+	t.Parallel()
+	b := newBed(t)
+	b.bank()
+	daemon := b.start("run")
+	b.awaitLive()
+	b.query(`CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RAISE disk_full USING MESSAGE = 'No space left on device'; END$$;
+		CREATE TRIGGER no_room AFTER INSERT OR UPDATE ON cdcd.t1_open FOR EACH ROW EXECUTE FUNCTION no_room()`)
+	b.nextDay()
+	b.transfers(5)
+	b.awaitLog(daemon, "No space left on device")
+	b.expect("SELECT count(*), count(*) FILTER (WHERE n <> 0) FROM app.t_his", "200|0")
+	b.query("DROP FUNCTION no_room CASCADE")
+	b.nextDay()
+	b.awaitLive()
+	b.judge(false)
+	b.stop(daemon)
+}
+
 // Connections are cut after a random number of bytes, in either direction, so some
 // commits land with their answers lost.
 func TestConnectionsCutAtAnyByte(t *testing.T) {

@@ -42,11 +42,12 @@ func TestDailyClosedConfig(t *testing.T) {
 	b.setDay("2017-01-01")
 	b.shipped("daily-closed.yaml")
 	for line := range strings.Lines(string(readCase("zipper/user-mobile.sql"))) {
-		if line == "-- SNAPSHOT\n" {
+		switch {
+		case line == "-- SNAPSHOT\n":
 			b.once()
-		} else if strings.HasPrefix(line, "-- DAY") {
+		case strings.HasPrefix(line, "-- DAY"):
 			b.setDay(b.date(1))
-		} else if !strings.HasPrefix(line, "--") {
+		case !strings.HasPrefix(line, "--"):
 			b.exec(line)
 		}
 	}

@@ -43,7 +43,7 @@ func start(t *testing.T) fixture {
 	m := must(testbed.StartMySQL(os.Getenv("CDCD_TEST_MYSQL"), "--sync-binlog=0", "--innodb-flush-log-at-trx-commit=0"))
 	t.Cleanup(m.Remove)
 	f := fixture{m, must(Connect(t.Context(), config.Endpoint{URL: m.URL()})), must(m.Session())}
-	t.Cleanup(f.Server.Close)
+	t.Cleanup(f.Close)
 	require.NoError(t, f.session.Exec("CREATE DATABASE app", "USE app", "SET sql_mode = '', time_zone = '+00:00'"))
 	return f
 }

@@ -86,7 +86,7 @@ func (s *Survey) look(ctx context.Context, from *source, stored change.State) er
 	}
 	state, err := loadState(stored)
 	if s.add(err); err != nil || len(state.Cursors) == 0 {
-		return nil
+		return nil //nolint:nilerr // it is among the findings
 	}
 	if s.add(state.configure(cfg)); followable {
 		if _, err := s.Server.Resume(ctx, state.Cursors[front].Position); errors.Is(err, binlog.ErrPurged) {

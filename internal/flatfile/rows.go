@@ -167,12 +167,13 @@ func (f *File) moment(text []byte, kind change.Type) (_ []byte, original any, er
 			m = m[4:]
 		}
 		year, month, day, clock = number(m[1]), number(m[2]), number(m[3]), m[4]
-	} else if m := yearLast.FindSubmatch(text); m != nil && f.DateOrder != "" {
+	} else if m := yearLast.FindSubmatch(text); m != nil {
+		if f.DateOrder == "" {
+			return nil, nil, fmt.Errorf("%q may be day or month first; pass --date-order dmy or --date-order mdy", text)
+		}
 		if year, month, day, clock = number(m[3]), number(m[2]), number(m[1]), m[4]; f.DateOrder == "mdy" {
 			month, day = day, month
 		}
-	} else if m != nil {
-		return nil, nil, fmt.Errorf("%q may be day or month first; pass --date-order dmy or --date-order mdy", text)
 	} else if spelled.Match(text) {
 		return text, nil, nil
 	} else {

@@ -91,9 +91,11 @@ func (p *Pipeline) capture(ctx context.Context, h *halves, first edit) error {
 			vacant, err := tail.Vacant(ctx, own)
 			if err != nil {
 				return err
-			} else if vacant {
+			}
+			if vacant {
 				break
-			} else if waited == 1 {
+			}
+			if waited == 1 {
 				p.Log.Info("another process captures this pipeline; waiting as a standby")
 				p.Observer.Standby("capture", true)
 			}

@@ -242,7 +242,7 @@ func (t *table) ensureIndexes() {
 // alter carries a table over to another shape.
 func (t *table) alter(ctx context.Context, shape *change.Shape, period change.Period) error {
 	day := t.calendar.Day(period).Date()
-	t.queue(fmt.Sprintf("UPDATE cdcd.day SET layout = %s WHERE (target, day) = (%d, '%s') AND layout IS NULL", t.layout.literal(), t.id, day))
+	t.queue(fmt.Sprintf("UPDATE cdcd.day SET layout = %s WHERE (target, day) = (%d, '%s') AND layout IS NULL", t.literal(), t.id, day))
 	was, live := t.Shape, make([]int, len(shape.Columns))
 	replaced := map[int]bool{}
 	for i, c := range shape.Columns {

@@ -107,7 +107,7 @@ func (a *Applier) table(ctx context.Context, name string) (*table, error) {
 // save queues what has changed in the table's catalog rows.
 func (t *table) save() {
 	if t.emptyStage(); t.unsaved {
-		t.queue(fmt.Sprintf("UPDATE cdcd.target SET layout = %s WHERE id = %d", t.layout.literal(), t.id))
+		t.queue(fmt.Sprintf("UPDATE cdcd.target SET layout = %s WHERE id = %d", t.literal(), t.id))
 	}
 	for day, n := range t.tallies {
 		if *n != (tally{}) {
@@ -279,7 +279,10 @@ func (t *table) value(i int) string {
 // differs is the condition that two rows of one key are different versions.
 func (t *table) differs(left, right string, value func(int) string, ignoredToo bool) string {
 	var conditions, unheeded []string
-	for i, c := range t.Shape.Columns {
+	// The first difference ends the test, so what is cheap to compare, and apt to change, comes first.
+	cost := map[change.Type]int{change.Timestamp: -1, change.Timestamptz: -1, change.Numeric: 1, change.Text: 2, change.Bytea: 2, change.JSONB: 3}
+	for _, i := range slices.SortedStableFunc(slices.Values(indexes(len(t.Live))), func(i, j int) int { return cost[t.live(i).Type] - cost[t.live(j).Type] }) {
+		c := t.Shape.Columns[i]
 		switch a, b := left+"."+identifier(t.live(i).Name), value(i); {
 		case c.Ignored && !ignoredToo:
 			unheeded = append(unheeded, c.Name)

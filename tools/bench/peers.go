@@ -102,10 +102,10 @@ func (b *bench) nightly(url string) (peer, error) {
 	}}, nil
 }
 
-// python installs a package from PyPI, for timing only, and returns one of its programs.
-func python(requirement, program string, env ...string) (testbed.Program, error) {
+// python installs packages from PyPI, for timing only, and returns one of their programs.
+func python(requirements, program string, env ...string) (testbed.Program, error) {
 	dir, err := testbed.Once(program, func(dir string) error {
-		_, err := testbed.Run(exec.Command("sh", "-c", `python3 -m venv "$0" && "$0/bin/pip" install -q "$1"`, dir, requirement))
+		_, err := testbed.Run(exec.Command("sh", "-c", `python3 -m venv "$0" && "$0/bin/pip" install -q $1`, dir, requirements))
 		return err
 	})
 	return testbed.Program{Path: filepath.Join(dir, "bin", program), Env: env}, err
@@ -126,7 +126,7 @@ func (b *bench) ingestr(url string) (peer, error) {
 
 // dbt keeps history by the timestamp strategy, which its manual recommends, with an index on the key.
 func (b *bench) dbt(string) (peer, error) {
-	program, err := python("dbt-postgres", "dbt", "DO_NOT_TRACK=1", "DBT_SEND_ANONYMOUS_USAGE_STATS=false", "DBT_VERSION_CHECK=false")
+	program, err := python("dbt-core==1.10.13 dbt-postgres==1.9.1", "dbt", "DO_NOT_TRACK=1", "DBT_SEND_ANONYMOUS_USAGE_STATS=false", "DBT_VERSION_CHECK=false")
 	dir := filepath.Join(b.source.Dir, "dbt")
 	for name, text := range map[string]string{
 		"dbt_project.yml": "{name: bench, profile: bench}",

@@ -96,13 +96,13 @@ func (b *bench) commands() {
 		report("verify", b.cdcd("verify"))
 		report("rewind a quarter", b.cdcd("rewind", "--yes", "--to", "2024-01-11"))
 		report("and replay", b.cdcd("run", "--once"))
-		b.exec("SET sql_log_bin = 0", "UPDATE accounts"+credit+"WHERE id <= 100", "SET sql_log_bin = 1")
-		report("verify --repair", b.cdcd("verify", "--repair"))
-		b.agree(b.sink, "bench.accounts_current")
 
 		b.sink = must(b.pg.Database("cdcd"))
 		b.config["history"] = object{"backfill": true}
 		report("backfill of two days", b.cdcd("run", "--once"))
+		b.agree(b.sink, "bench.accounts_current")
+		b.exec("SET sql_log_bin = 0", "UPDATE accounts"+credit+"WHERE id <= 100", "SET sql_log_bin = 1")
+		report("verify --repair", b.cdcd("verify", "--repair"))
 		b.agree(b.sink, "bench.accounts_current")
 		delete(b.config, "history")
 		for _, mode := range []string{"current", "append"} {
