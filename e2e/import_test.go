@@ -87,6 +87,7 @@ func TestImportDialects(t *testing.T) {
 	require.NoError(t, w.Close())
 	for n, file := range []struct{ name, text, flags string }{
 		{"psql.csv", csv, ""},
+		{"typed.csv", strings.ReplaceAll(csv, ",", ", "), ""},
 		{"psql.csv.gz", zipped.String(), ""},
 		{"copy.tsv", "id\tname\tprice\tborn\n1\ta\\tb\\\\c \"链\"\\nx\t1234.50\t2001-02-03\n2\t\\N\t\\N\t0000-00-00\n3\t\t0\t\\N\n", ""},
 		{"mysql.tsv", "id\tname\tprice\tborn\tsecret\n1\ta\\tb\\\\c \"链\"\\nx\t1234.50\t2001-02-03\t9\n2\tNULL\tNULL\t0000-00-00\t9\n3\t\t0.00\tNULL\t9\n", ""},
@@ -97,7 +98,7 @@ func TestImportDialects(t *testing.T) {
 		out := b.ok(append([]string{"import", "app.t", b.write(day+"-"+file.name, file.text)}, strings.Fields(file.flags)...)...)
 		require.Equal(t, day+": 3 rows, 0 new versions\n", out, file.name)
 	}
-	b.expect("SELECT count(*), max(valid_from) FROM app.t_his", "3|2020-02-21")
+	b.expect("SELECT count(*), max(valid_from) FROM app.t_his", "3|2020-02-20")
 }
 
 func TestImportRefusals(t *testing.T) {
@@ -117,6 +118,8 @@ func TestImportRefusals(t *testing.T) {
 		"id,name\n,a\n":                            "line 2: the key is NULL",
 		"id,name\n1,\xe9\n":                        "line 2: column name: is not UTF-8",
 		"id,colour\n1,red\n":                       `line 1: the table has no column "colour"`,
+		"id,price\n1,NaN\n":                        "line 2: column price: \"NaN\" is no number",
+		"id,name\r1,a\r":                           "lines end with CR alone",
 		"name\na\n":                                "the key column id is missing",
 		"1,a\n2,b\n":                               "no header",
 		"id,name\n":                                "may be cut short",

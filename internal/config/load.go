@@ -34,7 +34,8 @@ func Load(file string) (*Config, error) {
 func Parse(file string, text []byte) (*Config, error) {
 	var root yaml.Node
 	if err := yaml.Unmarshal(text, &root); err != nil {
-		return nil, Errorf("%s: %s", file, strings.TrimPrefix(err.Error(), "yaml: "))
+		return nil, Errorf("%s: %s; YAML is indented with spaces, not tabs, and a value that begins with *, @ or ` needs quotes",
+			file, strings.TrimPrefix(err.Error(), "yaml: "))
 	}
 	d := &document{file: file, lines: map[string]int{}}
 	var c Config

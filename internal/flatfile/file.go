@@ -94,6 +94,9 @@ func (f *File) readHeader() error {
 		return err
 	}
 	lines := bytes.SplitAfterN(head, []byte{'\n'}, maxTitle+2)
+	if len(lines) == 1 && bytes.ContainsRune(bytes.TrimSpace(head), '\r') {
+		return errors.New("its lines end with CR alone; save it with LF or CRLF")
+	}
 	var names []string
 	best, header := 0, 0
 	for n, line := range lines[:min(len(lines), maxTitle+1)] {
@@ -110,8 +113,7 @@ func (f *File) readHeader() error {
 		}
 	}
 	if best == 0 {
-		return fmt.Errorf("no header in its first %d lines; begin it with a line of column names, such as %s, and end lines with LF or CRLF",
-			maxTitle, f.columns[0].Source)
+		return fmt.Errorf("no header in its first %d lines; begin it with a line of column names, such as %s", maxTitle, f.columns[0].Source)
 	}
 	if f.Given, f.at, err = Match(f.columns, names, f.Skip); err != nil {
 		return fmt.Errorf("line %d: %w", header, err)
@@ -139,6 +141,9 @@ func (f *File) sniff(rows, header []byte) {
 	case bytes.Contains(rows, []byte("NULL")) && has(`NULL`, rows) && (f.separator == '\t' || !has(``, bytes.TrimSpace(rows))):
 		f.null = []byte("NULL")
 	}
+	first, _, _ := bytes.Cut(bytes.TrimLeft(rows, "\r\n"), []byte{'\n'})
+	pad := []byte{f.separator, ' '}
+	f.padded = bytes.Count(header, pad) >= f.width-1 && bytes.Count(first, pad) >= min(f.width-1, bytes.Count(first, pad[:1]))
 	// Databases write tab-separated text with backslashes, and spreadsheets with quotes.
 	tabular := f.separator == '\t' || f.separator == 1
 	const quoted = `"([^"]|"")*"`

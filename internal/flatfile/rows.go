@@ -136,9 +136,14 @@ func escape(dst, text []byte) []byte {
 	return append(dst, text[from:]...)
 }
 
+// unreal is what PostgreSQL would take for a number.
+var unreal = regexp.MustCompile(`(?i)^[-+]?(nan|inf|infinity)$`)
+
 func (f *File) number(text []byte) ([]byte, error) {
 	comma := bytes.IndexByte(text, ',') >= 0
 	switch {
+	case len(text) > 0 && text[len(text)-1] > '9' && unreal.Match(text):
+		return nil, fmt.Errorf("%q is no number that MySQL can hold; if it stands for NULL, pass --null %[1]q", text)
 	case f.DecimalComma && bytes.IndexByte(text, '.') < 0:
 		return bytes.Replace(text, []byte{','}, []byte{'.'}, 1), nil
 	case comma || f.DecimalComma:

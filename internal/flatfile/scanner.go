@@ -26,6 +26,8 @@ type scanner struct {
 	separator byte
 	// quotes is set if fields may be quoted, and escapes if a backslash may escape a separator or line end.
 	quotes, escapes bool
+	// padded is set if a space belongs to each separator.
+	padded bool
 	// line counts the lines read, and start is the first of the last record.
 	line, start int
 	buffer      []byte
@@ -99,7 +101,9 @@ func (s *scanner) split() (open bool) {
 		if s.fields = append(s.fields, f); end == len(rest) {
 			return false
 		}
-		rest = rest[end+1:]
+		if rest = rest[end+1:]; s.padded {
+			rest = bytes.TrimPrefix(rest, []byte{' '})
+		}
 	}
 }
 
