@@ -143,7 +143,7 @@ const (
 
 // consume applies what a reader delivers. The next transaction is fetched and decoded during the present one.
 func (l *lane) consume(ctx context.Context, r *buffer.Reader) error {
-	runs := make(chan []buffer.Delivery, 1)
+	runs := make(chan []buffer.Delivery)
 	boundary := l.end.Offset
 	g, fetching := errgroup.WithContext(ctx)
 	g.Go(func() error {

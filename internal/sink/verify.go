@@ -119,17 +119,17 @@ func (t *table) faults(ctx context.Context) ([]Fault, error) {
 	}
 	return query[Fault](ctx, t.Sink, t.sql(`
 		WITH chain AS (
-			SELECT concat_ws(', ', {key}) AS key, {from} AS began, {ended} AS ended, {to} >= {open end} AS open, {current} AS flagged, digest,
+			SELECT concat_ws(', ', {key}) AS key, {from} AS began, {ended} AS ended, {to} >= {open end} AS open, {current} AS flagged, content,
 				max({ended}) OVER (w ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS previous,
-				lag({to} >= {open end}) OVER w AS was_open, lag(digest) OVER w AS was
-			FROM {table} h, LATERAL (SELECT md5(ROW({values})::text) AS digest) d WHERE {since}
+				lag({to} >= {open end}) OVER w AS was_open, lag(content) OVER w AS was
+			FROM {table} h, LATERAL (SELECT ROW({values}) AS content) d WHERE {since}
 			WINDOW w AS (PARTITION BY {key} ORDER BY {from}, {to}))
 		SELECT fault, count(*), min(key) FROM chain, LATERAL (SELECT CASE
 			WHEN began >= ended THEN 'empty versions'
 			WHEN open AND was_open THEN 'two open versions'
 			WHEN began < previous THEN 'overlapping versions'
 			WHEN flagged <> open THEN 'wrong current flags'
-			WHEN began = previous AND digest = was AND NOT {unmerged} THEN 'equal neighbours' END AS fault) f
+			WHEN began = previous AND content *= was AND NOT {unmerged} THEN 'equal neighbours' END AS fault) f
 		WHERE fault IS NOT NULL GROUP BY fault ORDER BY fault`,
 		"{ended}", t.exclusiveEnd("h"), "{since}", since, "{unmerged}", unmerged,
 		"{values}", each(t.Columns, "", func(c column) string { return "h." + identifier(c.Name) + ", " })+"h.raw_values"))
