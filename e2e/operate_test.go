@@ -85,6 +85,7 @@ func (b *bed) served() string {
 	}
 	b.exec("UPDATE t SET note = 'also private' WHERE id = 1")
 	b.await("SELECT count(*), (SELECT max(complete_through) FROM cdcd.tables) FROM app.t_his", "3|2020-02-29")
+	b.await("SELECT count(*) FROM cdcd.tables WHERE state = 'stopped'", "1") // each new connection tries it again
 	return regexp.MustCompile(`http://[\d.:]+`).FindString(daemon.Output.String())
 }
 

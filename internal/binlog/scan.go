@@ -13,6 +13,8 @@ import (
 	"github.com/go-mysql-org/go-mysql/client"
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
+
+	"cdcd/internal/change"
 )
 
 // ErrEnough ends a Scan without an error.
@@ -118,6 +120,9 @@ func (s *Server) dump(ctx context.Context, from Position, a *assembler) error {
 
 // explainDump sorts out error 1236, which servers give for every fault of a position.
 func (s *Server) explainDump(err error) error {
+	if s.MariaDB && errorCode(err) == mysql.ER_ACCESS_DENIED_ERROR { // its word for a missing privilege too
+		return change.Refuse("source: %w; check the password, or run %s", serverError(err), s.grant("'%'"))
+	}
 	if errorCode(err) == mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG {
 		switch message := serverError(err).Error(); {
 		case strings.Contains(message, "purged"), strings.Contains(message, "first log file name"):

@@ -99,13 +99,13 @@ func (d *Decoder) AppendRow(dst, image []byte) ([]byte, error) {
 	if !d.split(&d.other, image, nil, len(d.fields)) {
 		return nil, ErrDamaged
 	}
-	defer d.release()
+	defer d.release(&d.other)
 	return d.AppendWhole(dst, nil, &d.other)
 }
 
 // release lets go of the last event, since a thousand idle decoders must not each hold one.
-func (d *Decoder) release() {
-	if d.before.Bytes, d.after.Bytes, d.other.Bytes = nil, nil, nil; cap(d.scratch) > 64<<10 {
+func (d *Decoder) release(im *Image) {
+	if im.Bytes = nil; cap(d.scratch) > 64<<10 {
 		d.scratch = nil
 	}
 }
@@ -115,7 +115,7 @@ func (d *Decoder) Pick(image []byte, columns []int) []byte {
 	if !d.split(&d.other, image, nil, len(d.fields)) {
 		return nil
 	}
-	defer d.release()
+	defer d.release(&d.other)
 	fields, _ := d.AppendFields(nil, nil, &d.other, columns)
 	return fields
 }

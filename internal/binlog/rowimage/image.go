@@ -68,7 +68,8 @@ func (d *Decoder) Each(e *Event, visit func(before, after *Image) error) error {
 	if !ok1 || !ok2 {
 		return ErrDamaged
 	}
-	defer d.release()
+	defer d.release(&d.before)
+	defer d.release(&d.after)
 	var before, after *Image
 	for data := e.Data; len(data) > 0; {
 		left := len(data)
