@@ -75,6 +75,9 @@ func StartMySQL(kind string, flags ...string) (*MySQL, error) {
 	if m.Family == "mariadb" {
 		base = append(base, "--basedir="+filepath.Dir(filepath.Dir(program.Path)))
 	}
+	if m.Family == "5.7" { // its package looks for them in the wrong place
+		base = append(base, "--lc-messages-dir="+program.Beside("../share/mysql").Path)
+	}
 	if os.Getuid() == 0 {
 		base = append(base, "--user=root")
 	}
@@ -97,7 +100,7 @@ func StartMySQL(kind string, flags ...string) (*MySQL, error) {
 	}
 	args := append(base, "--datadir="+filepath.Join(m.Dir, "data"), "--socket=sock", "--bind-address=127.0.0.1", "--port="+strconv.Itoa(m.Port),
 		"--loose-mysqlx=OFF", "--log-bin=binlog", "--server-id="+strconv.Itoa(m.Port), "--binlog-format=ROW", "--log-slave-updates=ON",
-		"--character-set-server=utf8mb4", "--max-allowed-packet=1G", "--loose-binlog-expire-logs-seconds=0", "--skip-name-resolve=OFF")
+		"--character-set-server=utf8mb4", "--max-allowed-packet=1G", "--loose-binlog-expire-logs-seconds=0")
 	if !m.Stock {
 		args = append(args, "--gtid-mode=ON", "--enforce-gtid-consistency=ON", "--binlog-row-metadata=FULL")
 	}
