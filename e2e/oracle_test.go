@@ -126,7 +126,7 @@ func canonical(mysqlType, text string) string {
 		parts := strings.Split(text, ":")
 		return must(time.ParseDuration(parts[0] + "h" + parts[1] + "m" + parts[2] + "s")).String()
 	case "json":
-		decoder := json.NewDecoder(strings.NewReader(strings.ReplaceAll(text, "\n", `\n`)))
+		decoder := json.NewDecoder(strings.NewReader(strings.NewReplacer("\n", `\n`, "\x1f", `\u001f`).Replace(text)))
 		decoder.UseNumber()
 		var document any
 		if err := decoder.Decode(&document); err != nil {

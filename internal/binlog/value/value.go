@@ -137,8 +137,9 @@ const jsonbVersion = 1
 
 // JSON appends a document as the server prints it.
 func (w *Writer) JSON(c *Column, text []byte) {
-	if bytes.IndexByte(text, '\n') >= 0 { // older servers wrap long base64 strings without escaping
-		text = bytes.ReplaceAll(text, []byte("\n"), []byte(`\n`))
+	// Older servers fail to escape the line breaks in long base64 strings, and the last control character.
+	if bytes.IndexByte(text, '\n') >= 0 || bytes.IndexByte(text, 0x1f) >= 0 {
+		text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\n"), []byte(`\n`)), []byte{0x1f}, []byte(`\u001f`))
 	}
 	clean, nul := text, false
 	if bytes.Contains(clean, []byte(`\u0000`)) {
