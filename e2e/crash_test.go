@@ -118,7 +118,7 @@ func TestTransactionLargerThanTheBuffers(t *testing.T) {
 		t.Run(route, func(t *testing.T) {
 			b := newBed(t)
 			if route == "kafka" {
-				b.withKafka(2)
+				b.withKafka(1) // the embedded broker never drops a group member that is killed while it joins
 			}
 			b.exec("CREATE TABLE t (id INT PRIMARY KEY, n INT, pad VARCHAR(1000))", "CREATE TABLE u (id INT PRIMARY KEY)")
 			b.once()
