@@ -40,7 +40,7 @@ func Maven(name string, artifacts ...string) (string, error) {
 		} else if err := os.WriteFile(filepath.Join(dir, "pom.xml"), []byte(pom+"</dependencies></project>"), 0o644); err != nil {
 			return err
 		}
-		fetch := maven.Command("-q", "-B", "dependency:copy-dependencies", "-DoutputDirectory=lib")
+		fetch := maven.Command("-q", "-B", "-Dmaven.repo.local="+filepath.Join(Home(), "maven"), "dependency:copy-dependencies", "-DoutputDirectory=lib")
 		fetch.Dir = dir
 		_, err = Run(fetch)
 		return err
