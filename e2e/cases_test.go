@@ -31,12 +31,18 @@ func readCase(name string) sqlCase {
 	return sqlCase(must(os.ReadFile(filepath.Join("testdata", "cases", name))))
 }
 
+// playable reports whether the server under test accepts the case's statements.
+func (c sqlCase) playable() bool {
+	servers, limited := c.directive("SERVERS")
+	return (!limited || slices.Contains(servers, sample.Family)) && (!c.has("NOT-STOCK") || !sample.Stock)
+}
+
 func TestCases(t *testing.T) {
 	for _, path := range must(filepath.Glob("testdata/cases/*/*.sql")) {
 		name := strings.TrimPrefix(path, "testdata/cases/")
 		c := readCase(name)
-		if servers, limited := c.directive("SERVERS"); limited && !slices.Contains(servers, sample.Family) || c.has("NOT-STOCK") && sample.Stock {
-			continue // the server lacks its syntax
+		if !c.playable() {
+			continue
 		}
 		t.Run(strings.TrimSuffix(name, ".sql"), func(t *testing.T) {
 			t.Parallel()

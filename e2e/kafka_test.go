@@ -231,8 +231,8 @@ func TestRewindAndReplay(t *testing.T) {
 	t.Parallel()
 	for _, route := range []string{"direct", "kafka"} {
 		for _, name := range []string{"schema/rename-column.sql", "schema/harmless.sql", "schema/create-select.sql", "schema/truncate.sql", "hidden/fk-key-moves.sql"} {
-			if sample.Family == "5.7" && name == "schema/rename-column.sql" {
-				continue // it lacks the syntax
+			if !readCase(name).playable() {
+				continue
 			}
 			t.Run(route+"/"+name, func(t *testing.T) {
 				t.Parallel()

@@ -1,4 +1,6 @@
 -- A cascade that changes the keys of children and grandchildren, in a chain and in a swap.
+-- MySQL 9.6 refuses the update itself, with a foreign key error.
+-- SERVERS: 5.7 8.0 8.4 mariadb
 -- NO-REREAD
 CREATE TABLE orders (id INT PRIMARY KEY);
 CREATE TABLE line (o INT, n INT, note VARCHAR(9), PRIMARY KEY (o,n), FOREIGN KEY (o) REFERENCES orders (id) ON UPDATE CASCADE ON DELETE CASCADE);
