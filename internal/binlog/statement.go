@@ -120,7 +120,7 @@ var varSizes = map[uint64]int{3: 4, 7: 2, 8: 2, 9: 8, 10: 4, 13: 3, 17: 8, 18: 2
 // Interpret reads a statement with the settings of its session.
 func (s *Server) Interpret(ctx context.Context, raw Statement) (*ddl.Statement, error) {
 	st := &ddl.Statement{Database: raw.database, Unsure: raw.unsure, MariaDB: s.MariaDB, FoldCase: s.FoldsCase(),
-		StrictConstraintNames: !s.MariaDB && s.atLeast("8.0.16"),
+		StrictConstraintNames: !s.MariaDB && (s.atLeast("8.0.16") || !s.atLeast("8.0.0")),
 		ImplicitTimestamps:    s.Variables["explicit_defaults_for_timestamp"] != "ON"}
 	for r := wire.NewReader(raw.session); r.Len() > 0; {
 		switch code := r.Uint(1); code {

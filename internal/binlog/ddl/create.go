@@ -148,7 +148,7 @@ func (s *Statement) addConstraint(t *schema.Table, c *ast.Constraint) bool {
 		}
 		key := schema.ForeignKey{Name: c.Name, Columns: ids, Parent: parent, ParentColumns: partNames(c.Refer.IndexPartSpecifications),
 			OnDelete: actions[c.Refer.OnDelete.ReferOpt], OnUpdate: actions[c.Refer.OnUpdate.ReferOpt]}
-		// The parser gives the name of the index as the constraint's, which MySQL 8 does not.
+		// The parser gives the name of the index as the constraint's, which MySQL does not.
 		if key.Name == "" || s.StrictConstraintNames && !s.namesConstraint(c.Name) {
 			key.Name = nextForeignKeyName(t)
 		}

@@ -46,7 +46,7 @@ type Statement struct {
 	Unsure bool
 	// ImplicitTimestamps is set when TIMESTAMP columns get nonstandard defaults.
 	ImplicitTimestamps bool
-	// StrictConstraintNames is set from MySQL 8.0.16, where only CONSTRAINT names a foreign key.
+	// StrictConstraintNames is set for MySQL 5.7 and from 8.0.16, where only CONSTRAINT names a foreign key.
 	StrictConstraintNames bool
 	MariaDB               bool
 	FoldCase              bool
