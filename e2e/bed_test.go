@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/stretchr/testify/require"
 
 	"cdcd/internal/testbed"
@@ -42,6 +43,13 @@ type bed struct {
 var beds atomic.Int64
 
 func newBed(t *testing.T) *bed { return bedOn(t, sharedSource(t), warehouse) }
+
+// bothRoutes runs a test without Kafka and with it. One that kills a daemon takes one
+// partition, since the embedded broker never drops a group member that dies while it joins.
+func bothRoutes(t *testing.T, partitions int, test func(b *bed)) {
+	t.Run("direct", func(t *testing.T) { test(newBed(t)) })
+	t.Run("kafka", func(t *testing.T) { test(newBed(t).withKafka(partitions)) })
+}
 
 func bedOn(t *testing.T, source *testbed.MySQL, pg *testbed.Postgres) *bed {
 	b := &bed{T: t, source: source, pg: pg, binary: binary, name: fmt.Sprintf("dw%d_%d", os.Getpid(), beds.Add(1)), dir: t.TempDir(), zone: must(time.LoadLocation("Asia/Shanghai"))}
@@ -108,16 +116,27 @@ func (b *bed) query(sql string) string {
 
 func (b *bed) try(sql string) (string, error) {
 	rows, err := testbed.Query(b.sink, sql)
+	return joined(rows), err
+}
+
+func joined(rows testbed.Rows) string {
 	var lines []string
 	for _, row := range rows.Strings() {
 		lines = append(lines, strings.Join(row, "|"))
 	}
-	return strings.Join(lines, "; "), err
+	return strings.Join(lines, "; ")
 }
 
 func (b *bed) expect(sql, want string) {
 	b.Helper()
 	require.Equal(b, want, b.query(sql), sql)
+}
+
+// client opens a session in the warehouse, and returns its query.
+func (b *bed) client() func(sql string) string {
+	conn := must(pgconn.Connect(context.Background(), b.sink))
+	b.Cleanup(func() { _ = conn.Close(context.Background()) })
+	return func(sql string) string { return joined(must(testbed.QueryOn(conn, sql))) }
 }
 
 // await waits until a query gives an answer.

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -9,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/stretchr/testify/require"
 
 	"cdcd/internal/testbed"
@@ -114,55 +112,91 @@ func TestPositionMovesWhileTrackedTablesAreIdle(t *testing.T) {
 
 func TestTransactionLargerThanTheBuffers(t *testing.T) {
 	t.Parallel()
-	for _, route := range []string{"direct", "kafka"} {
-		t.Run(route, func(t *testing.T) {
-			b := newBed(t)
-			if route == "kafka" {
-				b.withKafka(1) // the embedded broker never drops a group member that is killed while it joins
+	bothRoutes(t, 1, func(b *bed) {
+		b.exec("CREATE TABLE t (id INT PRIMARY KEY, n INT, pad VARCHAR(1000))", "CREATE TABLE u (id INT PRIMARY KEY)")
+		b.once()
+		b.exec("BEGIN", "INSERT INTO u VALUES (1)")
+		b.fill("t", 40_000, "i, 0, REPEAT('p', 1000)")
+		b.exec("SAVEPOINT s", "DELETE FROM t WHERE id < 100", "ROLLBACK TO s", "UPDATE t SET n = 1 WHERE id % 2 = 0", "COMMIT")
+		for _, pause := range []time.Duration{300, 600} {
+			daemon := b.start("run")
+			time.Sleep(pause * time.Millisecond)
+			daemon.End(syscall.SIGKILL)
+			require.Contains(b, []string{"0|NULL", "40000|20000"}, b.query("SELECT count(*), sum(n) FROM app.t_his"))
+		}
+		b.once()
+		b.expect("SELECT count(*), sum(n), (SELECT count(*) FROM app.u_his) FROM app.t_his", "40000|20000|1")
+	})
+}
+
+// A backlog's batches overlap on two connections, and here each shares keys with the one before.
+func TestBacklogOfLargeBatches(t *testing.T) {
+	t.Parallel()
+	bothRoutes(t, 1, func(b *bed) {
+		b.exec("CREATE TABLE t (id INT PRIMARY KEY, n INT, pad VARCHAR(1000))")
+		b.fill("t", 6000, "i, 0, REPEAT('p', 1000)")
+		b.once()
+		b.query(`CREATE TABLE public.writers (pid int PRIMARY KEY);
+			CREATE FUNCTION sign() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN
+				INSERT INTO public.writers VALUES (pg_backend_pid()) ON CONFLICT DO NOTHING; RETURN NULL; END$$;
+			CREATE TRIGGER sign AFTER UPDATE ON cdcd.t1_open EXECUTE FUNCTION sign()`)
+		backlog := func() {
+			b.nextDay()
+			for i := range 40 {
+				b.exec(fmt.Sprintf("UPDATE t SET n = (n + 1) %% 3 WHERE id <= 100 OR id BETWEEN %d AND %[1]d + 400", i*300%6000),
+					fmt.Sprint("DELETE FROM t WHERE id = ", 1+i%7), fmt.Sprintf("REPLACE INTO t VALUES (%d, 0, '')", 1+i%5))
 			}
-			b.exec("CREATE TABLE t (id INT PRIMARY KEY, n INT, pad VARCHAR(1000))", "CREATE TABLE u (id INT PRIMARY KEY)")
-			b.once()
-			b.exec("BEGIN", "INSERT INTO u VALUES (1)")
-			b.fill("t", 40_000, "i, 0, REPEAT('p', 1000)")
-			b.exec("SAVEPOINT s", "DELETE FROM t WHERE id < 100", "ROLLBACK TO s", "UPDATE t SET n = 1 WHERE id % 2 = 0", "COMMIT")
-			for _, pause := range []time.Duration{300, 600} {
-				daemon := b.start("run")
-				time.Sleep(pause * time.Millisecond)
-				daemon.End(syscall.SIGKILL)
-				require.Contains(t, []string{"0|NULL", "40000|20000"}, b.query("SELECT count(*), sum(n) FROM app.t_his"))
-			}
-			b.once()
-			b.expect("SELECT count(*), sum(n), (SELECT count(*) FROM app.u_his) FROM app.t_his", "40000|20000|1")
-		})
-	}
+		}
+		backlog()
+		b.once()
+		b.expect("SELECT count(*) FROM public.writers", "2")
+
+		backlog()
+		daemon := b.start("run")
+		b.await("SELECT count(*) > 2 FROM public.writers", "t")
+		daemon.End(syscall.SIGKILL)
+		b.query("REVOKE TEMPORARY ON DATABASE " + b.name + " FROM PUBLIC, cdcd") // which makes every head start fail
+		backlog()
+		b.once()
+		b.query("GRANT TEMPORARY ON DATABASE " + b.name + " TO cdcd")
+		b.judge(false)
+	})
+}
+
+func TestDaemonInALongBatchIsRunning(t *testing.T) {
+	t.Parallel()
+	b := newBed(t)
+	b.bank()
+	b.once()
+	b.query(`UPDATE cdcd.lane SET written = now() - interval '1 hour';
+		CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN PERFORM pg_sleep(60); RETURN NULL; END$$;
+		CREATE TRIGGER dawdle AFTER UPDATE OF written ON cdcd.lane EXECUTE FUNCTION dawdle()`)
+	require.Contains(t, b.ok("status"), "default: not running")
+	b.start("run")
+	b.await("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'", "1")
+	require.Contains(t, b.ok("status"), "default: running")
 }
 
 func TestSinkRestoredFromOlderBackup(t *testing.T) {
 	t.Parallel()
-	for _, route := range []string{"direct", "kafka"} {
-		t.Run(route, func(t *testing.T) {
-			b := newBed(t)
-			if route == "kafka" {
-				b.withKafka(1)
-			}
-			b.bank()
-			b.once()
-			b.await("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()", "1")
-			require.NoError(t, b.pg.Admin("CREATE DATABASE "+b.name+"_backup OWNER cdcd TEMPLATE "+b.name))
-			daemon := b.start("run")
-			for range 2 {
-				b.transfers(5)
-				b.nextDay()
-			}
-			b.awaitLive()
-			require.NoError(t, daemon.Process.Signal(syscall.SIGSTOP))
-			require.NoError(t, b.pg.Admin("DROP DATABASE "+b.name+" WITH (FORCE)"))
-			require.NoError(t, b.pg.Admin("ALTER DATABASE "+b.name+"_backup RENAME TO "+b.name))
-			require.NoError(t, daemon.Process.Signal(syscall.SIGCONT))
-			b.awaitLive()
-			b.judge(false)
-		})
-	}
+	bothRoutes(t, 1, func(b *bed) {
+		b.bank()
+		b.once()
+		b.await("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()", "1")
+		require.NoError(b, b.pg.Admin("CREATE DATABASE "+b.name+"_backup OWNER cdcd TEMPLATE "+b.name))
+		daemon := b.start("run")
+		for range 2 {
+			b.transfers(5)
+			b.nextDay()
+		}
+		b.awaitLive()
+		require.NoError(b, daemon.Process.Signal(syscall.SIGSTOP))
+		require.NoError(b, b.pg.Admin("DROP DATABASE "+b.name+" WITH (FORCE)"))
+		require.NoError(b, b.pg.Admin("ALTER DATABASE "+b.name+"_backup RENAME TO "+b.name))
+		require.NoError(b, daemon.Process.Signal(syscall.SIGCONT))
+		b.awaitLive()
+		b.judge(false)
+	})
 }
 
 func TestLocksAndLongReadersOnlyDelay(t *testing.T) {
@@ -171,11 +205,10 @@ func TestLocksAndLongReadersOnlyDelay(t *testing.T) {
 	b.bank()
 	daemon := b.start("run")
 	b.awaitLive()
-	reader := must(pgconn.Connect(context.Background(), b.sink))
-	defer func() { _ = reader.Close(context.Background()) }()
+	reader := b.client()
 
 	// A reader holds up neither changes nor a new month's partition.
-	must(testbed.QueryOn(reader, "BEGIN; SELECT count(*) FROM app.t_his"))
+	reader("BEGIN; SELECT count(*) FROM app.t_his")
 	for range 3 {
 		b.nextDay()
 		b.transfers(3)
@@ -184,7 +217,7 @@ func TestLocksAndLongReadersOnlyDelay(t *testing.T) {
 	// It does hold up a change of columns, which then gives way to other readers, and is tried again.
 	b.exec("ALTER TABLE t ADD m INT")
 	b.awaitLog(daemon, "app.t_his is locked by another session")
-	must(testbed.QueryOn(reader, "COMMIT"))
+	reader("COMMIT")
 	b.nextDay()
 	b.awaitLive()
 	b.judge(false)
@@ -255,40 +288,34 @@ func TestNoDiskSpaceOnlyDelays(t *testing.T) {
 // commits land with their answers lost.
 func TestConnectionsCutAtAnyByte(t *testing.T) {
 	t.Parallel()
-	for _, route := range []string{"direct", "kafka"} {
-		t.Run(route, func(t *testing.T) {
-			b := newBed(t)
-			if route == "kafka" {
-				b.withKafka(1)
-			}
-			b.bank()
-			source, sink := b.proxied()
-			daemon := b.start("run")
-			b.awaitLive()
-			for range 3 {
-				source.CutWithin(12_000)
-				sink.CutWithin(20_000)
-				stop := b.writes(transfer)
-				was := source.Faults() + sink.Faults()
-				b.eventually("connections are cut", func() bool { return source.Faults()+sink.Faults() >= was+4 })
-				stop()
-				source.CutWithin(0)
-				sink.CutWithin(0)
-				b.nextDay()
-				b.awaitLive()
-			}
-
-			sink.LoseAnswerTo("COMMIT")
-			was := sink.Faults()
-			b.transfers(3)
-			b.eventually("a commit's answer is lost", func() bool { return sink.Faults() > was })
+	bothRoutes(t, 1, func(b *bed) {
+		b.bank()
+		source, sink := b.proxied()
+		daemon := b.start("run")
+		b.awaitLive()
+		for range 3 {
+			source.CutWithin(12_000)
+			sink.CutWithin(20_000)
+			stop := b.writes(transfer)
+			was := source.Faults() + sink.Faults()
+			b.eventually("connections are cut", func() bool { return source.Faults()+sink.Faults() >= was+4 })
+			stop()
+			source.CutWithin(0)
+			sink.CutWithin(0)
 			b.nextDay()
 			b.awaitLive()
-			b.judge(false)
-			b.stop(daemon)
-			require.Less(t, strings.Count(daemon.Output.String(), "level=WARN"), 60, "outages flood the log")
-		})
-	}
+		}
+
+		sink.LoseAnswerTo("COMMIT")
+		was := sink.Faults()
+		b.transfers(3)
+		b.eventually("a commit's answer is lost", func() bool { return sink.Faults() > was })
+		b.nextDay()
+		b.awaitLive()
+		b.judge(false)
+		b.stop(daemon)
+		require.Less(b, strings.Count(daemon.Output.String(), "level=WARN"), 60, "outages flood the log")
+	})
 }
 
 // proxied puts both databases behind proxies that can be told to fail.

@@ -62,10 +62,31 @@ func TestImportInAnyOrder(t *testing.T) {
 			b.exec("UPDATE t SET n = 7")
 			b.await("SELECT sum(n) FROM app.t_current", "35")
 			b.expect("SELECT id, n FROM app.t_as_of('2020-03-03') ORDER BY id", want["2020-03-03"])
+			b.expect("SELECT sum(opened), sum(closed) FROM cdcd.day", b.query("SELECT count(*), count(*) FILTER (WHERE NOT is_current) FROM app.t_his"))
 			b.ok("verify") // which would find equal neighbours
 			b.stop(daemon)
 		})
 	}
+}
+
+// An import in front of the history replaces the open partition, but never under a reader.
+func TestImportBesideReaders(t *testing.T) {
+	t.Parallel()
+	b := bedOn(t, sharedSource(t), ownWarehouse(t, "autovacuum=off")) // so that PostgreSQL counts no rows by itself
+	b.exec("CREATE TABLE t (id INT PRIMARY KEY, n INT)", "INSERT INTO t VALUES (1,0), (2,0), (3,0)")
+	b.once()
+	reader := b.client()
+	for n, begin := range []string{"", "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1", "BEGIN; SELECT FROM app.t_his"} {
+		day, partition := b.date(-1-n), b.query("SELECT 'cdcd.t1_open'::regclass::oid")
+		reader(begin)
+		b.ok("import", "app.t", b.write(day+".csv", fmt.Sprintf("id,n\n1,0\n2,%d\n4,0\n", n)))
+		require.Equal(t, "1|0; 2|0; 3|0", reader("SELECT id, n FROM app.t_current ORDER BY id"))
+		reader("ROLLBACK")
+		b.expect("SELECT 'cdcd.t1_open'::regclass::oid = "+partition+", to_regclass('cdcd.t1_next')", fmt.Sprintf("%.1s|NULL", fmt.Sprint(n > 0)))
+		b.expect("SELECT id, n FROM app.t_as_of('"+day+"') ORDER BY id", fmt.Sprintf("1|0; 2|%d; 4|0", n))
+		b.expect("SELECT sum(opened), sum(opened - closed) FROM cdcd.day", fmt.Sprint(4+n, "|3"))
+	}
+	b.ok("verify")
 }
 
 func importBed(t *testing.T) *bed {

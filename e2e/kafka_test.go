@@ -258,34 +258,28 @@ func TestRewindAndReplay(t *testing.T) {
 
 func TestRewindBesideADaemon(t *testing.T) {
 	t.Parallel()
-	for _, route := range []string{"direct", "kafka"} {
-		t.Run(route, func(t *testing.T) {
-			b := newBed(t)
-			if route == "kafka" {
-				b.withKafka(1)
-			}
-			b.bank()
-			b.exec("CREATE TABLE other (id INT PRIMARY KEY)")
-			b.config["tables"] = []any{"app.other", "app.t", object{"name": "app.t", "mode": "append", "into": "app.log"}}
-			daemon := b.start("run")
-			b.await("SELECT count(*) FROM cdcd.tables WHERE state = 'live'", "3")
-			for range 3 {
-				b.nextDay()
-				b.transfers(5)
-			}
-			b.awaitLive()
-			stop := b.writes(transfer)
-			b.query("UPDATE app.t_his SET n = 12345 WHERE valid_from = '2020-02-29'") // the harm to be undone
-			b.start("rewind", "--to", "2020-02-28", "--yes", "app.t").End(syscall.SIGKILL)
-			require.Contains(t, b.ok("rewind", "--to", "2020-02-29", "--yes", "app.t"), "app.t_his: removed")
-			stop()
+	bothRoutes(t, 1, func(b *bed) {
+		b.bank()
+		b.exec("CREATE TABLE other (id INT PRIMARY KEY)")
+		b.config["tables"] = []any{"app.other", "app.t", object{"name": "app.t", "mode": "append", "into": "app.log"}}
+		daemon := b.start("run")
+		b.await("SELECT count(*) FROM cdcd.tables WHERE state = 'live'", "3")
+		for range 3 {
 			b.nextDay()
-			b.awaitLive()
-			b.judge(false)
-			b.expect("SELECT count(*) = max(change_no), count(*) = count(DISTINCT change_no), count(*) % 2 FROM app.log", "t|t|0")
-			b.stop(daemon)
-		})
-	}
+			b.transfers(5)
+		}
+		b.awaitLive()
+		stop := b.writes(transfer)
+		b.query("UPDATE app.t_his SET n = 12345 WHERE valid_from = '2020-02-29'") // the harm to be undone
+		b.start("rewind", "--to", "2020-02-28", "--yes", "app.t").End(syscall.SIGKILL)
+		require.Contains(b, b.ok("rewind", "--to", "2020-02-29", "--yes", "app.t"), "app.t_his: removed")
+		stop()
+		b.nextDay()
+		b.awaitLive()
+		b.judge(false)
+		b.expect("SELECT count(*) = max(change_no), count(*) = count(DISTINCT change_no), count(*) % 2 FROM app.log", "t|t|0")
+		b.stop(daemon)
+	})
 }
 
 func TestRewindRefusals(t *testing.T) {

@@ -104,8 +104,8 @@ func ownSource(t *testing.T, flags ...string) *testbed.MySQL {
 	return m
 }
 
-func ownWarehouse(t *testing.T) *testbed.Postgres {
-	p, err := testbed.StartPostgres(os.Getenv("CDCD_TEST_POSTGRES"), "fsync=off")
+func ownWarehouse(t *testing.T, settings ...string) *testbed.Postgres {
+	p, err := testbed.StartPostgres(os.Getenv("CDCD_TEST_POSTGRES"), append(settings, "fsync=off")...)
 	require.NoError(t, err)
 	t.Cleanup(p.Remove)
 	return p

@@ -69,56 +69,50 @@ func TestDailyClosedConfig(t *testing.T) {
 
 func TestTableKinds(t *testing.T) {
 	t.Parallel()
-	for _, route := range []string{"direct", "kafka"} {
-		t.Run(route, func(t *testing.T) {
-			b := newBed(t)
-			if route == "kafka" {
-				b.withKafka(2)
-			}
-			b.exec("CREATE TABLE u (id INT PRIMARY KEY, region VARCHAR(9), n INT, seen INT, secret VARCHAR(20))", "CREATE TABLE events (what VARCHAR(9))",
-				"INSERT INTO u VALUES (1,'north',0,0,'hunter-one'), (2,'south',0,0,'hunter-two')", "INSERT INTO events VALUES ('old'), ('old')")
-			entry := func(into string, options object) object {
-				options["name"], options["into"], options["exclude"] = "app.u", into, []string{"SECRET"}
-				return options
-			}
-			b.config["tables"] = []any{entry("dws.north_his", object{"where": "region = 'north'", "ignore": []string{"seen"}}),
-				entry("dws.latest", object{"mode": "current"}), entry("dws.log", object{"mode": "append"}),
-				entry("dws.hourly_his", object{"history": object{"grain": "hour", "first_day": "2020-01-01"}}),
-				object{"name": "app.events", "mode": "append"}}
-			b.once()
-			b.exec("UPDATE u SET seen = 1")
-			b.setDay("2020-02-28")
-			b.exec("UPDATE u SET seen = 2, secret = 'hunter-three'", "UPDATE u SET region = 'north' WHERE id = 2", "INSERT INTO events VALUES ('new'), ('new')")
-			b.once()
-			b.setDay("2020-03-01")
-			b.exec("ALTER TABLE u CHANGE secret renamed VARCHAR(20)", "UPDATE u SET region = 'east', id = 3, renamed = 'hunter-four' WHERE id = 1",
-				"DELETE FROM events WHERE what = 'old' LIMIT 1", "TRUNCATE events")
-			b.once()
+	bothRoutes(t, 2, func(b *bed) {
+		b.exec("CREATE TABLE u (id INT PRIMARY KEY, region VARCHAR(9), n INT, seen INT, secret VARCHAR(20))", "CREATE TABLE events (what VARCHAR(9))",
+			"INSERT INTO u VALUES (1,'north',0,0,'hunter-one'), (2,'south',0,0,'hunter-two')", "INSERT INTO events VALUES ('old'), ('old')")
+		entry := func(into string, options object) object {
+			options["name"], options["into"], options["exclude"] = "app.u", into, []string{"SECRET"}
+			return options
+		}
+		b.config["tables"] = []any{entry("dws.north_his", object{"where": "region = 'north'", "ignore": []string{"seen"}}),
+			entry("dws.latest", object{"mode": "current"}), entry("dws.log", object{"mode": "append"}),
+			entry("dws.hourly_his", object{"history": object{"grain": "hour", "first_day": "2020-01-01"}}),
+			object{"name": "app.events", "mode": "append"}}
+		b.once()
+		b.exec("UPDATE u SET seen = 1")
+		b.setDay("2020-02-28")
+		b.exec("UPDATE u SET seen = 2, secret = 'hunter-three'", "UPDATE u SET region = 'north' WHERE id = 2", "INSERT INTO events VALUES ('new'), ('new')")
+		b.once()
+		b.setDay("2020-03-01")
+		b.exec("ALTER TABLE u CHANGE secret renamed VARCHAR(20)", "UPDATE u SET region = 'east', id = 3, renamed = 'hunter-four' WHERE id = 1",
+			"DELETE FROM events WHERE what = 'old' LIMIT 1", "TRUNCATE events")
+		b.once()
 
-			check := func() {
-				b.expect("SELECT id, seen, valid_from, valid_to FROM dws.north_his ORDER BY 1", "1|1|2020-02-27|2020-03-01; 2|2|2020-02-28|9999-12-31")
-				b.expect("SELECT * FROM dws.latest ORDER BY 1", "2|north|0|2|NULL; 3|east|0|2|NULL")
-				b.expect("SELECT string_agg(op || ' ' || id, ', ' ORDER BY change_no) FROM dws.log WHERE op <> 'load'",
-					"update 1, update 2, update 1, update 2, update 2, delete 1, insert 3")
-				b.expect("SELECT op, what, committed_at AT TIME ZONE 'Asia/Shanghai' FROM app.events_his WHERE op <> 'load' ORDER BY change_no",
-					"insert|new|2020-02-28 23:51:00; insert|new|2020-02-28 23:51:00; delete|old|2020-03-01 23:51:00; truncate|NULL|2020-03-01 23:51:00")
-				b.expect("SELECT count(*), count(DISTINCT tableoid) FILTER (WHERE op <> 'load') FROM app.events_his", "6|2")
-				b.expect("SELECT seen, valid_from AT TIME ZONE 'Asia/Shanghai' FROM dws.hourly_his WHERE id = 1 ORDER BY 2",
-					"0|2020-01-01 00:00:00; 1|2020-02-27 00:00:00; 2|2020-02-28 23:00:00")
-				b.expect("SELECT (SELECT max(seen) FROM dws.hourly_as_of('2020-02-28')), (SELECT max(seen) FROM dws.hourly_at('2020-02-28 22:59+08'))", "2|1")
-				b.expect("SELECT count(*) FROM cdcd.gaps", "0")
-				b.ok("verify")
-			}
-			check()
-			b.ok("rewind", "--to", "2020-02-28", "--yes")
-			b.once()
-			check()
+		check := func() {
+			b.expect("SELECT id, seen, valid_from, valid_to FROM dws.north_his ORDER BY 1", "1|1|2020-02-27|2020-03-01; 2|2|2020-02-28|9999-12-31")
+			b.expect("SELECT * FROM dws.latest ORDER BY 1", "2|north|0|2|NULL; 3|east|0|2|NULL")
+			b.expect("SELECT string_agg(op || ' ' || id, ', ' ORDER BY change_no) FROM dws.log WHERE op <> 'load'",
+				"update 1, update 2, update 1, update 2, update 2, delete 1, insert 3")
+			b.expect("SELECT op, what, committed_at AT TIME ZONE 'Asia/Shanghai' FROM app.events_his WHERE op <> 'load' ORDER BY change_no",
+				"insert|new|2020-02-28 23:51:00; insert|new|2020-02-28 23:51:00; delete|old|2020-03-01 23:51:00; truncate|NULL|2020-03-01 23:51:00")
+			b.expect("SELECT count(*), count(DISTINCT tableoid) FILTER (WHERE op <> 'load') FROM app.events_his", "6|2")
+			b.expect("SELECT seen, valid_from AT TIME ZONE 'Asia/Shanghai' FROM dws.hourly_his WHERE id = 1 ORDER BY 2",
+				"0|2020-01-01 00:00:00; 1|2020-02-27 00:00:00; 2|2020-02-28 23:00:00")
+			b.expect("SELECT (SELECT max(seen) FROM dws.hourly_as_of('2020-02-28')), (SELECT max(seen) FROM dws.hourly_at('2020-02-28 22:59+08'))", "2|1")
+			b.expect("SELECT count(*) FROM cdcd.gaps", "0")
+			b.ok("verify")
+		}
+		check()
+		b.ok("rewind", "--to", "2020-02-28", "--yes")
+		b.once()
+		check()
 
-			dump := must(testbed.Run(b.pg.Program.Beside("pg_dump").Command(b.sink)))
-			require.NotContains(t, dump+b.log.String()+b.topicRows(), "hunter")
-			require.NotContains(t, dump, fmt.Sprintf("%x", "hunter"))
-		})
-	}
+		dump := must(testbed.Run(b.pg.Program.Beside("pg_dump").Command(b.sink)))
+		require.NotContains(b, dump+b.log.String()+b.topicRows(), "hunter")
+		require.NotContains(b, dump, fmt.Sprintf("%x", "hunter"))
+	})
 }
 
 // topicRows returns the rows of every batch in the topic, if there is one.

@@ -122,39 +122,33 @@ func TestAnotherSourceIsRefused(t *testing.T) {
 
 func TestStoppedTablesResume(t *testing.T) {
 	t.Parallel()
-	for _, route := range []string{"direct", "kafka"} {
-		t.Run(route, func(t *testing.T) {
-			b := newBed(t)
-			if route == "kafka" {
-				b.withKafka(1)
-			}
-			b.exec("SET sql_mode = ''", "CREATE TABLE t (id INT PRIMARY KEY, n SMALLINT)", "INSERT INTO t VALUES (1, 0)",
-				"CREATE TABLE dated (d DATE PRIMARY KEY, id INT NOT NULL)", "CREATE TABLE fine (id INT PRIMARY KEY)")
-			b.once()
-			b.query("CREATE VIEW public.report AS SELECT n FROM app.t_his; GRANT SELECT ON app.t_current TO PUBLIC")
-			b.nextDay()
-			b.exec("ALTER TABLE t MODIFY n INT", "UPDATE t SET n = 100000", "INSERT INTO dated VALUES ('0000-00-00', 1)", "INSERT INTO fine VALUES (1)")
-			b.fails(3, "run --once", "app.t is stopped", "view public.report", "app.dated is stopped", `name another key with "key:"`)
-			b.nextDay()
-			b.exec("UPDATE t SET n = 7", "INSERT INTO dated VALUES ('2020-01-01', 2)", "INSERT INTO fine VALUES (2)")
-			b.fails(3, "run --once", "view public.report")
-			b.fails(3, "wait --day 2020-02-28", "app.t is stopped")
-			b.ok("wait", "--day", "2020-02-28", "app.fine")
-			b.expect("SELECT count(*) FROM public.report", "1")
+	bothRoutes(t, 1, func(b *bed) {
+		b.exec("SET sql_mode = ''", "CREATE TABLE t (id INT PRIMARY KEY, n SMALLINT)", "INSERT INTO t VALUES (1, 0)",
+			"CREATE TABLE dated (d DATE PRIMARY KEY, id INT NOT NULL)", "CREATE TABLE fine (id INT PRIMARY KEY)")
+		b.once()
+		b.query("CREATE VIEW public.report AS SELECT n FROM app.t_his; GRANT SELECT ON app.t_current TO PUBLIC")
+		b.nextDay()
+		b.exec("ALTER TABLE t MODIFY n INT", "UPDATE t SET n = 100000", "INSERT INTO dated VALUES ('0000-00-00', 1)", "INSERT INTO fine VALUES (1)")
+		b.fails(3, "run --once", "app.t is stopped", "view public.report", "app.dated is stopped", `name another key with "key:"`)
+		b.nextDay()
+		b.exec("UPDATE t SET n = 7", "INSERT INTO dated VALUES ('2020-01-01', 2)", "INSERT INTO fine VALUES (2)")
+		b.fails(3, "run --once", "view public.report")
+		b.fails(3, "wait --day 2020-02-28", "app.t is stopped")
+		b.ok("wait", "--day", "2020-02-28", "app.fine")
+		b.expect("SELECT count(*) FROM public.report", "1")
 
-			b.query("DROP VIEW public.report")
-			b.config["tables"] = []any{"app.*", object{"name": "app.dated", "key": []string{"id"}}}
-			b.once()
-			b.judge(false)
-			b.expect("SELECT has_table_privilege('public', 'app.t_current', 'SELECT')", "t")
+		b.query("DROP VIEW public.report")
+		b.config["tables"] = []any{"app.*", object{"name": "app.dated", "key": []string{"id"}}}
+		b.once()
+		b.judge(false)
+		b.expect("SELECT has_table_privilege('public', 'app.t_current', 'SELECT')", "t")
 
-			// Nothing at the source keeps this key unique, so cdcd does.
-			b.exec("INSERT INTO dated VALUES ('2020-01-02', 2)")
-			b.fails(3, "run --once", "app.dated is stopped: two rows have the same key")
-			b.exec("DELETE FROM dated WHERE d = '2020-01-01'")
-			b.ok("verify", "--repair")
-			b.once()
-			b.judge(false)
-		})
-	}
+		// Nothing at the source keeps this key unique, so cdcd does.
+		b.exec("INSERT INTO dated VALUES ('2020-01-02', 2)")
+		b.fails(3, "run --once", "app.dated is stopped: two rows have the same key")
+		b.exec("DELETE FROM dated WHERE d = '2020-01-01'")
+		b.ok("verify", "--repair")
+		b.once()
+		b.judge(false)
+	})
 }

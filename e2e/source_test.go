@@ -168,34 +168,28 @@ func TestIncident(t *testing.T) {
 
 func TestVerify(t *testing.T) {
 	t.Parallel()
-	for _, route := range []string{"direct", "kafka"} {
-		t.Run(route, func(t *testing.T) {
-			b := newBed(t)
-			if route == "kafka" {
-				b.withKafka(1)
-			}
-			b.exec("CREATE TABLE t (id INT PRIMARY KEY, n INT)")
-			b.fill("t", 20_000, "i, 0")
-			daemon := b.start("run")
-			b.awaitLive()
-			b.nextDay()
-			stop := b.writes(churn(10_000))
-			for range 3 {
-				require.Contains(t, b.ok("verify"), "app.t: ok")
-			}
-			b.exec("SET sql_log_bin = 0", "UPDATE t SET n = -1 WHERE id IN (15001, 15002)", "DELETE FROM t WHERE id = 15003", "INSERT INTO t VALUES (99999999, 0)", "SET sql_log_bin = 1")
-			b.fails(3, "verify", "1 key missing from the history, such as (99999999)", "1 key only in the history, such as (15003)",
-				"2 keys with other values, such as (15001) (15002)")
-			b.ok("verify", "--repair", "app.t")
-			stop()
-			b.nextDay()
-			b.awaitLive() // the daemon has taken over again
-			b.judge(false)
-			b.stop(daemon)
+	bothRoutes(t, 1, func(b *bed) {
+		b.exec("CREATE TABLE t (id INT PRIMARY KEY, n INT)")
+		b.fill("t", 20_000, "i, 0")
+		daemon := b.start("run")
+		b.awaitLive()
+		b.nextDay()
+		stop := b.writes(churn(10_000))
+		for range 3 {
+			require.Contains(b, b.ok("verify"), "app.t: ok")
+		}
+		b.exec("SET sql_log_bin = 0", "UPDATE t SET n = -1 WHERE id IN (15001, 15002)", "DELETE FROM t WHERE id = 15003", "INSERT INTO t VALUES (99999999, 0)", "SET sql_log_bin = 1")
+		b.fails(3, "verify", "1 key missing from the history, such as (99999999)", "1 key only in the history, such as (15003)",
+			"2 keys with other values, such as (15001) (15002)")
+		b.ok("verify", "--repair", "app.t")
+		stop()
+		b.nextDay()
+		b.awaitLive() // the daemon has taken over again
+		b.judge(false)
+		b.stop(daemon)
 
-			b.query(`INSERT INTO app.t_his VALUES (16001, 5, '2020-02-27', '2020-02-28', false), (16002, 0, '2020-02-26', '2020-02-27', false),
-				(16003, 5, '2020-02-20', '2020-02-20', false)`)
-			b.fails(3, "verify --repair", "overlapping versions: 1, as at key (16001)", "equal neighbours: 1, as at key (16002)", "empty versions: 1, as at key (16003)")
-		})
-	}
+		b.query(`INSERT INTO app.t_his VALUES (16001, 5, '2020-02-27', '2020-02-28', false), (16002, 0, '2020-02-26', '2020-02-27', false),
+			(16003, 5, '2020-02-20', '2020-02-20', false)`)
+		b.fails(3, "verify --repair", "overlapping versions: 1, as at key (16001)", "equal neighbours: 1, as at key (16002)", "empty versions: 1, as at key (16003)")
+	})
 }

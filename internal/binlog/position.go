@@ -134,6 +134,9 @@ func (g *GTIDs) MarshalText() ([]byte, error) {
 func (g *GTIDs) UnmarshalText(text []byte) (err error) {
 	name, set, _ := strings.Cut(string(text), " ")
 	g.set, err = mysql.ParseGTIDSet(name, set)
+	if maria, ok := g.set.(*mysql.MariadbGTIDSet); ok && err == nil && maria.Sets[0] != nil && *maria.Sets[0] == (mysql.MariadbGTID{}) {
+		return errors.New("0-0-0 is no GTID")
+	}
 	return err
 }
 

@@ -26,6 +26,7 @@ func FuzzPosition(f *testing.F) {
 	f.Add(`{"Server":"s","File":"b.000001","Offset":4,"GTIDs":"mysql 3e11fa47-71ca-11e1-9e33-c80aa9429562:1-5:tag:7"}`)
 	f.Add(`{"Floating":true,"GTIDs":"mariadb 0-1-100,1-2-3"}`)
 	f.Add(`{"Floating":true}`)
+	f.Add(`{"Floating":true,"GTIDs":"mariadb 0-0-0,1-0-0"}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		var p, again Position
 		if json.Unmarshal([]byte(text), &p) != nil {

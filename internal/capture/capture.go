@@ -35,7 +35,7 @@ type Options struct {
 
 const (
 	// batchSize bounds the bytes of binlog behind one batch, and queueSize those waiting to join it.
-	batchSize = 24 << 20
+	batchSize = 12 << 20
 	queueSize = 16 << 20
 
 	tickEvery = time.Second

@@ -38,6 +38,9 @@ func (t Type) Holds(other Type) bool {
 	return false
 }
 
+// Bytewise reports whether two values of the type are equal only if their fields are, as 0 and -0 are not.
+func (t Type) Bytewise() bool { return t != Real && t != Double && t != JSONB }
+
 // Column is a source column as the stream carries it.
 type Column struct {
 	// ID stays the same through renames, within one lineage.

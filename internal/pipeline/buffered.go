@@ -141,13 +141,15 @@ func (p *Pipeline) write(ctx context.Context, w *buffer.Writer, options capture.
 	g.Go(func() error { return w.KeepAlive(alive) })
 	g.Go(func() error {
 		defer done()
-		return p.pump(ctx, w.State, options, func(ctx context.Context, batch *change.Batch) error {
-			err := w.Write(ctx, batch)
-			if err == nil {
+		return p.pump(ctx, w.State, options, func(ctx context.Context, batches <-chan *change.Batch) error {
+			for batch := range batches {
+				if err := w.Write(ctx, batch); err != nil {
+					return err
+				}
 				working()
 				p.Observer.Captured(batch)
 			}
-			return err
+			return nil
 		})
 	})
 	return g.Wait()

@@ -102,10 +102,7 @@ func (i *importer) run(ctx context.Context, snapshots []snapshot) error {
 		if err == nil {
 			err = i.into.Check(ctx)
 		}
-		if err == nil {
-			counts[n], err = i.into.Count(ctx)
-		}
-		if err == nil && !i.Increments {
+		if counts[n] = i.into.Rows; err == nil && !i.Increments {
 			err = i.checkLength(ctx, counts[n:], s.day)
 		}
 		if err != nil {

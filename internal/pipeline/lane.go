@@ -150,23 +150,25 @@ func (l *lane) consume(ctx context.Context, r *buffer.Reader) error {
 		defer close(runs)
 		return gather(fetching, r, boundary, runs)
 	})
-	var failed error
-	heard, open := time.Now(), false
+	heard, open, whole := time.Now(), false, len(l.behind) == 0
 	// What came before a fault in the topic is still applied.
-	for run := range runs {
+	failed := sink.Overlap(ctx, l.Applier, runs, func(run []buffer.Delivery) *change.Batch {
+		if whole && len(run) == 1 {
+			return run[0].Batch
+		}
+		return nil
+	}, func(run []buffer.Delivery) (err error) {
 		switch d := run[len(run)-1]; {
 		case d.Abort:
-			failed, open = l.Rollback(ctx), false
+			err, open = l.Rollback(ctx), false
 		case d.Batch != nil:
-			failed, heard, open = l.apply(ctx, run), time.Now(), d.Batch.More
+			err, heard, open = l.apply(ctx, run), time.Now(), d.Batch.More
 		case open && time.Since(heard) > stallPatience:
-			failed = errors.New("kafka: capture has gone quiet in the middle of a transaction")
+			err = errors.New("kafka: capture has gone quiet in the middle of a transaction")
 		}
-		if failed != nil {
-			g.Go(func() error { return failed })
-			break
-		}
-	}
+		return err
+	})
+	g.Go(func() error { return failed })
 	if err := g.Wait(); failed == nil {
 		return err
 	}
@@ -193,7 +195,7 @@ func gather(ctx context.Context, r *buffer.Reader, boundary int64, runs chan<- [
 			return err
 		}
 		// Catching up goes batch by batch, since each table must be able to stop at its own mark.
-		small := d.Batch != nil && chain.Joinable(d.Batch) && d.Batch.Size() < joinSize/4 && d.Mark.Offset > boundary
+		small := d.Batch != nil && chain.Joinable(d.Batch) && d.Batch.Size() < joinSize/16 && d.Mark.Offset > boundary
 		if !small {
 			pass()
 		} else {

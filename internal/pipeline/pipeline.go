@@ -74,20 +74,16 @@ func (p *Pipeline) direct(ctx context.Context, first edit) error {
 				return err
 			}
 			first = nil
-			return p.pump(ctx, a.State, options, func(ctx context.Context, batch *change.Batch) error {
-				for i := range batch.Steps {
-					if err := a.Step(ctx, &batch.Steps[i], nil); err != nil {
-						return err
+			return p.pump(ctx, a.State, options, func(ctx context.Context, batches <-chan *change.Batch) error {
+				return sink.Overlap(ctx, a, batches, func(b *change.Batch) *change.Batch { return b }, func(batch *change.Batch) error {
+					err := a.Apply(ctx, batch)
+					if err == nil {
+						if p.Observer.Applied(batch); !batch.More {
+							working()
+						}
 					}
-				}
-				if !batch.More {
-					if err := a.Commit(ctx, batch, nil); err != nil {
-						return err
-					}
-					working()
-				}
-				p.Observer.Applied(batch)
-				return nil
+					return err
+				})
 			})
 		})
 		return halt(options, err)
@@ -132,22 +128,15 @@ func (p *Pipeline) directApplier(ctx context.Context, s *sink.Sink, first edit) 
 	return a, a.Commit(ctx, &change.Batch{State: changed}, nil)
 }
 
-// pump runs capture into a consumer. One batch is built and one waits while a third is consumed.
-func (p *Pipeline) pump(ctx context.Context, state change.State, options capture.Options, consume func(context.Context, *change.Batch) error) error {
+// pump runs capture into a consumer. One batch is built while another waits.
+func (p *Pipeline) pump(ctx context.Context, state change.State, options capture.Options, consume func(context.Context, <-chan *change.Batch) error) error {
 	batches := make(chan *change.Batch, 1)
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() error {
 		defer close(batches)
 		return capture.Run(ctx, p.Config, state, options, batches, p.Log)
 	})
-	g.Go(func() error {
-		for batch := range batches {
-			if err := consume(ctx, batch); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	g.Go(func() error { return consume(ctx, batches) })
 	return g.Wait()
 }
 

@@ -20,13 +20,18 @@ type Applier struct {
 	// open is set inside a transaction, and touched holds the tables that it has changed.
 	open    bool
 	touched map[*table]bool
+	// committed is set once any has ended well.
+	committed bool
 	// at is where the transaction began in Kafka.
 	at json.RawMessage
+	// begun holds the steps that the transaction has had a head start on; overlapSize is the least that gets one.
+	begun       map[*change.Step]*part
+	overlapSize int
 }
 
 // Applier takes over a lane: it ends any writer that is left, and reads the checkpoint.
 func (s *Sink) Applier(ctx context.Context, lane int) (*Applier, error) {
-	a := &Applier{Sink: s, touched: map[*table]bool{}}
+	a := &Applier{Sink: s, touched: map[*table]bool{}, overlapSize: overlapSize}
 	s.begin("READ COMMITTED")
 	s.queue(s.evict(writeLock, lane), fmt.Sprintf("INSERT INTO cdcd.lane (pipeline, lane) VALUES (%s, %d) ON CONFLICT DO NOTHING", literal(s.pipeline), lane))
 	// The update also waits for a commit that is still in flight.
@@ -52,14 +57,32 @@ func (a *Applier) start(ctx context.Context) error {
 	if a.open {
 		return nil
 	}
-	a.open = true
-	a.begin("READ COMMITTED")
-	a.byIndex(true)
-	a.queue("SET LOCAL idle_in_transaction_session_timeout = 0", fmt.Sprintf("SELECT pg_advisory_xact_lock_shared(%d, %d)", writeLock, a.lockKey(a.Number)))
+	if a.open = true; a.begun == nil {
+		a.beginWriting(a.Number)
+	}
 	if err := a.raiseFence(ctx, a.Number, a.Fence); err != nil {
 		return fmt.Errorf("sink: %w", err)
 	}
 	return nil
+}
+
+func (s *Sink) beginWriting(lane int) {
+	s.begin("READ COMMITTED")
+	s.plan(byIndex)
+	s.queue("SET LOCAL idle_in_transaction_session_timeout = 0", fmt.Sprintf("SELECT pg_advisory_xact_lock_shared(%d, %d)", writeLock, s.lockKey(lane)))
+}
+
+// Apply takes a batch that did not come through Kafka, and commits unless there is more to its transaction.
+func (a *Applier) Apply(ctx context.Context, batch *change.Batch) error {
+	for i := range batch.Steps {
+		if err := a.Step(ctx, &batch.Steps[i], nil); err != nil {
+			return err
+		}
+	}
+	if batch.More {
+		return nil
+	}
+	return a.Commit(ctx, batch, nil)
 }
 
 // Step applies one step in the open transaction. At says where that began in Kafka, if it came from there.
@@ -76,7 +99,7 @@ func (a *Applier) Step(ctx context.Context, step *change.Step, at json.RawMessag
 		t.lane = a.Number
 		a.queue(fmt.Sprintf("UPDATE cdcd.target SET lane = %d WHERE id = %d", t.lane, t.id))
 	}
-	a.at = at
+	a.at, step = at, a.rest(t, step)
 	t.noteDay(step, at)
 	defer t.noteDay(step, at) // for the step that creates the table
 	if err = t.apply(ctx, a, step); err == nil && step.Kind != change.Changes && step.Kind != change.Report && step.Kind != change.ReadRows {
@@ -108,7 +131,7 @@ func (t *table) apply(ctx context.Context, a *Applier, step *change.Step) error 
 	case change.ReadBegin:
 		return t.beginRead(ctx, step.Shape, step.Period)
 	case change.ReadRows, change.ReadUndo:
-		t.unsaved = t.unsaved || step.Kind == change.ReadUndo
+		t.unsaved = true
 		return t.Reading.collect(ctx, t, step)
 	case change.ReadEnd:
 		return t.endRead(ctx, step.Period)
@@ -128,6 +151,9 @@ func (a *Applier) Commit(ctx context.Context, batch *change.Batch, mark json.Raw
 	if err := a.start(ctx); err != nil {
 		return err
 	}
+	if len(a.begun) > 0 {
+		return errors.New("sink: a step was begun and then left out")
+	}
 	for t := range a.touched {
 		t.save()
 	}
@@ -143,14 +169,14 @@ func (a *Applier) Commit(ctx context.Context, batch *change.Batch, mark json.Raw
 	if err := a.run(ctx, "COMMIT"); err != nil {
 		return fmt.Errorf("sink: %w", err)
 	}
-	a.Fence, a.Mark, a.open = a.Fence+1, mark, false
+	a.Fence, a.Mark, a.open, a.committed, a.begun = a.Fence+1, mark, false, true, nil
 	clear(a.touched)
 	return nil
 }
 
 // Rollback undoes the open transaction.
 func (a *Applier) Rollback(ctx context.Context) (err error) {
-	a.later, a.open = nil, false
+	a.later, a.open, a.begun = nil, false, nil
 	clear(a.touched)
 	if err = a.run(ctx, "ROLLBACK"); err == nil {
 		a.tables, err = a.Sink.tables(ctx)

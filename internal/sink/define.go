@@ -176,68 +176,17 @@ func (t *table) checkSlice(ctx context.Context) error {
 func (t *table) ensureOpen() {
 	if !t.Open && t.mode() == change.History {
 		t.queue(t.sql("CREATE TABLE {open} (LIKE {table}) " + openStorage))
-		t.attachOpen()
+		t.queue(t.sql(attachOpenSQL))
 	}
 	t.Open, t.unsaved = true, true
 }
 
-func (t *table) attachOpen() {
-	t.queue(t.sql("ALTER TABLE {table} ATTACH PARTITION {open} FOR VALUES FROM ({open end}) TO (MAXVALUE)"))
-}
-
-// numbers returns the lasting numbers of some of the shape's columns.
-func (t *table) numbers(columns []int) (numbers []int) {
-	for _, i := range columns {
-		numbers = append(numbers, t.live(i).Number)
-	}
-	return numbers
-}
-
-func (t *table) indexName(n int) string { return fmt.Sprintf("cdcd_t%d_%d", t.id, n) }
-
-// dropIndexes removes the indexes of the open versions from the nth on.
-func (t *table) dropIndexes(n int) {
-	schema := map[bool]string{true: "cdcd", false: fit(t.Shape.Options.Schema, "")}[t.mode() == change.History]
-	for i := n; i < len(t.Indexes); i++ {
-		t.queue("DROP INDEX IF EXISTS " + identifier(schema, t.indexName(i)))
-	}
-	t.Indexes, t.unsaved = t.Indexes[:min(n, len(t.Indexes))], true
-}
-
-// keyed reports whether the open versions are indexed on the shape's key.
-func (t *table) keyed() bool {
-	return len(t.Indexes) > 0 && slices.Equal(t.Indexes[0], t.numbers(t.Shape.Key))
-}
-
-// ensureIndexes indexes the open versions on the key, and on what cascades look them up by.
-func (t *table) ensureIndexes() {
-	if t.mode() == change.Append {
-		return
-	}
-	wanted := [][]int{t.Shape.Key}
-	for _, columns := range t.Shape.References {
-		if !slices.ContainsFunc(wanted, func(w []int) bool { return len(w) >= len(columns) && slices.Equal(w[:len(columns)], columns) }) {
-			wanted = append(wanted, columns)
-		}
-	}
-	for n, columns := range wanted {
-		if n < len(t.Indexes) && slices.Equal(t.Indexes[n], t.numbers(columns)) {
-			continue
-		}
-		t.dropIndexes(n)
-		t.Indexes = append(t.Indexes, t.numbers(columns))
-		t.queue(fmt.Sprintf("CREATE %s INDEX %s ON %s (%s)", map[bool]string{true: "UNIQUE"}[n == 0], t.indexName(n), t.sql("{open}"),
-			each(columns, ", ", func(i int) string { return identifier(t.live(i).Name) })))
-		for _, month := range t.Months {
-			if n == 0 {
-				t.indexMonth(month)
-			}
-		}
-	}
-	if len(t.Indexes) > len(wanted) {
-		t.dropIndexes(len(wanted))
-	}
-}
+// The check spares a filled table the scan with which attaching would prove the same.
+const (
+	addOpenCheck  = "ADD CONSTRAINT open CHECK ({to} >= {open end})"
+	attachOpenSQL = "ALTER TABLE {table} ATTACH PARTITION {open} FOR VALUES FROM ({open end}) TO (MAXVALUE)"
+	dropOpenCheck = "ALTER TABLE {open} DROP CONSTRAINT IF EXISTS open"
+)
 
 // alter carries a table over to another shape.
 func (t *table) alter(ctx context.Context, shape *change.Shape, period change.Period) error {

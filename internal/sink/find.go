@@ -2,6 +2,7 @@ package sink
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -47,6 +48,7 @@ func (s *Sink) history(ctx context.Context, name string) (*table, error) {
 
 // seize begins a transaction that every applier of the pipeline waits for, and must start afresh after.
 func (s *Sink) seize(ctx context.Context) error {
-	return s.run(ctx, "SET LOCAL lock_timeout = 0", `UPDATE cdcd.lane SET fence = fence + 1 WHERE (pipeline, lane) IN
+	// Head starts hold rows before they hold their lane, so they are waited for first.
+	return s.run(ctx, "SET LOCAL lock_timeout = 0", fmt.Sprintf("SELECT pg_advisory_xact_lock(%d, %d)", overlapLock, s.lockKey(0)), `UPDATE cdcd.lane SET fence = fence + 1 WHERE (pipeline, lane) IN
 		(SELECT pipeline, lane FROM cdcd.lane WHERE pipeline = `+literal(s.pipeline)+" ORDER BY lane FOR UPDATE)")
 }

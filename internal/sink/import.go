@@ -22,6 +22,8 @@ type Import struct {
 	AllowShort bool
 	// given holds the indexes of the columns that the rows in hand have values for.
 	given []int
+	// Rows counts the rows in hand.
+	Rows int64
 }
 
 // imported is a run of days, [First, Next), that an import has stated.
@@ -62,7 +64,7 @@ func (m *Import) Start() string { return m.First }
 func (m *Import) stageRows(given []int) {
 	m.given = given
 	m.begin("READ COMMITTED")
-	m.queue("SET LOCAL TimeZone = "+literal(m.Shape.Options.Zone), "SET LOCAL work_mem = '256MB'",
+	m.queue("SET LOCAL TimeZone = "+literal(m.Shape.Options.Zone),
 		m.sql(`CREATE TEMPORARY TABLE pg_temp.given ON COMMIT DROP AS
 			SELECT {stored}, {from} AS "cdcd from", {from} AS "cdcd until", 0::bigint AS "cdcd line" FROM {table} LIMIT 0`))
 }
@@ -88,12 +90,13 @@ func (m *Import) Copy(ctx context.Context, given []int, rows io.Reader) error {
 	if err := m.run(ctx); err != nil {
 		return err
 	}
-	_, err := m.conn.PgConn().CopyFrom(ctx, rows, "COPY pg_temp.given ("+m.givenList()+`, raw_values, "cdcd line") FROM STDIN`)
+	copied, err := m.conn.PgConn().CopyFrom(ctx, rows, "COPY pg_temp.given ("+m.givenList()+`, raw_values, "cdcd line") FROM STDIN`)
 	if e := serverError(err); e != nil && copyContext.MatchString(e.Where) {
 		match := copyContext.FindStringSubmatch(e.Where)
 		row, _ := strconv.ParseInt(match[1], 10, 64)
 		return &RowError{Row: row, Cause: "column " + match[2] + ": " + e.Message}
 	}
+	m.Rows = copied.RowsAffected()
 	return err
 }
 
@@ -106,6 +109,15 @@ func (m *Import) Abandon(ctx context.Context) error {
 // Check refuses rows in hand that repeat or lack a key. It names them by their lines, if they have any.
 func (m *Import) Check(ctx context.Context) error {
 	nulls := each(m.Shape.Key, " OR ", func(i int) string { return identifier(m.live(i).Name) + " IS NULL" })
+	// The index finds out faster than a query, and serves the comparison with the history too.
+	failure, err := m.try(ctx, m.sql("CREATE UNIQUE INDEX ON pg_temp.given ({key})"))
+	if err != nil {
+		return err
+	} else if failure == nil {
+		if r, err := m.exec(ctx, "SELECT FROM pg_temp.given WHERE "+nulls+" LIMIT 1"); err != nil || r.affected == 0 {
+			return err
+		}
+	}
 	r, err := m.exec(ctx, m.sql(`SELECT concat_ws(', ', {key}), count(*), coalesce(min("cdcd line"), 0), coalesce(max("cdcd line"), 0)
 		FROM pg_temp.given GROUP BY {key} HAVING count(*) > 1 OR {nulls} ORDER BY 4 LIMIT 1`, "{nulls}", nulls))
 	if err != nil || len(r.rows) == 0 {
@@ -119,15 +131,6 @@ func (m *Import) Check(ctx context.Context) error {
 	default:
 		return fmt.Errorf("line %d: key (%s) was on line %d already; keep one row for each key", r.number(3), key, r.number(2))
 	}
-}
-
-// Count returns the number of rows in hand.
-func (m *Import) Count(ctx context.Context) (int64, error) {
-	r, err := m.exec(ctx, "SELECT count(*) FROM pg_temp.given")
-	if err != nil {
-		return 0, err
-	}
-	return r.number(0), nil
 }
 
 // period returns the period that a day's snapshot stands for, or an error if it cannot be imported.

@@ -17,19 +17,26 @@ const (
 	installLock = 0x63646300 + iota
 	leaseLock
 	writeLock
+	overlapLock
 )
 
 const leaseTimeout = 15 * time.Second
 
-func (s *Sink) lockKey(lane int) int32 {
-	return int32(crc32.ChecksumIEEE(fmt.Appendf(nil, "%s/%d", s.pipeline, lane)) >> 1)
+// lockKey leaves the low bits to the lane.
+func (s *Sink) lockKey(lane int) int {
+	return int(crc32.ChecksumIEEE([]byte(s.pipeline))>>7)<<6 + lane
+}
+
+// holders picks the other sessions that hold a lock.
+func holders(class int, key any) string {
+	return fmt.Sprintf(`FROM pg_catalog.pg_locks
+		WHERE locktype = 'advisory' AND granted AND (classid, objid::bigint, objsubid) = (%d, %v, 2) AND pid <> pg_backend_pid()
+		AND database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())`, class, key)
 }
 
 // evict returns the statement that ends the sessions which hold a lock.
 func (s *Sink) evict(class, lane int) string {
-	return fmt.Sprintf(`SELECT pg_terminate_backend(pid) FROM pg_locks
-		WHERE locktype = 'advisory' AND granted AND (classid, objid, objsubid) = (%d, %d, 2) AND pid <> pg_backend_pid()
-		AND database = (SELECT oid FROM pg_database WHERE datname = current_database())`, class, s.lockKey(lane))
+	return "SELECT pg_terminate_backend(pid) " + holders(class, s.lockKey(lane))
 }
 
 // Lease tries to make this connection the pipeline's leader. With force, it takes the place of the present one.

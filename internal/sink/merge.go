@@ -55,7 +55,8 @@ const maxStaged = 256 << 10
 func (t *table) stage(ctx context.Context, rows []byte) error {
 	t.emptyStage()
 	t.filled, t.staged = true, t.staged+len(rows)
-	return t.copyRows(ctx, t.sql("{stage} ({staged}, op, number)"), rows)
+	_, err := t.copyRows(ctx, t.sql("{stage} ({staged}, op, number)"), rows)
+	return err
 }
 
 func (t *table) emptyStage() {
@@ -71,7 +72,9 @@ func (t *table) emptyStage() {
 }
 
 func (t *table) changes(ctx context.Context, step *change.Step) error {
-	if err := t.stage(ctx, step.Rows); err != nil {
+	if len(step.Rows) == 0 {
+		return nil
+	} else if err := t.stage(ctx, step.Rows); err != nil {
 		return err
 	}
 	if t.mode() == change.Append {

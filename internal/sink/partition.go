@@ -15,12 +15,17 @@ func (t *table) instants() bool { return t.mode() == change.Append || !t.calenda
 
 func (t *table) monthTable(month string) string { return t.own(strings.ReplaceAll(month[:7], "-", "")) }
 
-// month returns the partition for a value of the partition column, and creates it if need be.
-func (t *table) month(at time.Time) string {
+// monthOf returns the first day of the month that holds a value of the partition column.
+func (t *table) monthOf(at time.Time) time.Time {
 	if t.instants() {
 		at = at.In(t.calendar.Zone)
 	}
-	first := time.Date(at.Year(), at.Month(), 1, 0, 0, 0, 0, time.UTC)
+	return time.Date(at.Year(), at.Month(), 1, 0, 0, 0, 0, time.UTC)
+}
+
+// month returns the partition for such a value, and creates it if need be.
+func (t *table) month(at time.Time) string {
+	first := t.monthOf(at)
 	month := first.Format(time.DateOnly)
 	name := t.monthTable(month)
 	if i, found := slices.BinarySearch(t.Months, month); !found {

@@ -20,7 +20,7 @@ import (
 )
 
 // Random changes, cut into batches at random, must give the history that a full diff of
-// each period's end gives: for every grain, interval and mode, with and without a slice and an ignored column.
+// each period's end gives: for every grain, interval and mode, with and without a slice, an ignored column and head starts.
 func TestAnyBatchingGivesTheFullDiff(t *testing.T) {
 	server, err := testbed.StartPostgres(os.Getenv("CDCD_TEST_POSTGRES"), "fsync=off")
 	require.NoError(t, err)
@@ -35,24 +35,30 @@ func TestAnyBatchingGivesTheFullDiff(t *testing.T) {
 	a, err := s.Applier(ctx, 0)
 	require.NoError(t, err)
 
-	seed := uint64(0)
+	seed, headStarts := uint64(0), 0
 	for _, grain := range []string{"month", "day", "hour", "minute"} {
 		for _, kind := range []string{"half-open", "closed", change.Current, change.Append} {
 			for variant := range 8 {
 				seed++
 				m := newModel(seed, grain, kind, variant)
 				t.Run(fmt.Sprint(grain, "/", kind, "/", seed), func(t *testing.T) {
-					for _, batch := range m.play(t) {
-						for i := range batch.Steps {
-							require.NoError(t, a.Step(ctx, &batch.Steps[i], nil))
-						}
-						require.NoError(t, a.Commit(ctx, batch, nil))
+					a.overlapSize = []int{0, overlapSize}[m.IntN(2)]
+					all := m.play(t)
+					batches := make(chan *change.Batch, len(all))
+					for _, batch := range all {
+						batches <- batch
 					}
+					close(batches)
+					require.NoError(t, Overlap(ctx, a, batches, func(b *change.Batch) *change.Batch { return b }, func(b *change.Batch) error {
+						headStarts += len(a.begun)
+						return a.Apply(ctx, b)
+					}))
 					m.check(t, url)
 				})
 			}
 		}
 	}
+	require.Greater(t, headStarts, 100)
 }
 
 // row is a source row but for its key. A value of -1 is NULL.

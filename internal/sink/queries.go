@@ -34,11 +34,17 @@ func (t *table) createQueries() {
 
 // replaceQueries follows a change of the table's columns or options.
 func (t *table) replaceQueries(ctx context.Context) error {
-	r, err := t.exec(ctx, fmt.Sprintf("SELECT attname FROM pg_attribute WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
-		literal(t.qualified())))
-	t.queueViews("CREATE OR REPLACE", r.texts())
+	columns, err := t.columnNames(ctx)
+	t.queueViews("CREATE OR REPLACE", columns)
 	t.queueFunctions("CREATE OR REPLACE")
 	return err
+}
+
+// columnNames returns the table's columns in the order in which PostgreSQL has them.
+func (t *table) columnNames(ctx context.Context) ([]string, error) {
+	r, err := t.exec(ctx, fmt.Sprintf("SELECT attname FROM pg_attribute WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
+		literal(t.qualified())))
+	return r.texts(), err
 }
 
 func (t *table) dropQueries() {

@@ -15,6 +15,7 @@ type reading struct {
 	// Adopted is set when the collected table will itself be the open partition. Its columns then have their final names.
 	Adopted bool
 	Undone  bool
+	Rows    int64
 	// Place is the table that holds the rows, and Place_undo holds their corrections.
 	Place string
 }
@@ -50,7 +51,7 @@ func (t *table) beginRead(ctx context.Context, shape *change.Shape, period chang
 		!slices.ContainsFunc(indexes(len(t.Live)), func(i int) bool { return t.live(i).Type != shape.Columns[i].Type })
 	if t.Reading, t.unsaved = r, true; r.Adopted {
 		t.queue("CREATE TABLE "+r.Place+t.sql(" (LIKE {table}) "+openStorage), "ALTER TABLE "+r.Place+t.sql(
-			" ALTER {from} SET DEFAULT {period}, ALTER {to} SET DEFAULT {open end}, ALTER {current} SET DEFAULT true", "{period}", t.bound(period.Time())))
+			" ALTER {from} SET DEFAULT {period}, ALTER {to} SET DEFAULT {open end}, ALTER {current} SET DEFAULT true, "+addOpenCheck, "{period}", t.bound(period.Time())))
 	} else {
 		t.queue(r.sql(t, "CREATE TABLE {read} ({list})"))
 	}
@@ -61,10 +62,13 @@ func (t *table) beginRead(ctx context.Context, shape *change.Shape, period chang
 // collect adds a step's rows, or its corrections.
 func (r *reading) collect(ctx context.Context, t *table, step *change.Step) error {
 	if step.Kind == change.ReadRows {
-		return t.copyRows(ctx, r.sql(t, "{read} ({read columns})"), step.Rows)
+		copied, err := t.copyRows(ctx, r.sql(t, "{read} ({read columns})"), step.Rows)
+		r.Rows += copied
+		return err
 	}
 	r.Undone = true
-	return t.copyRows(ctx, r.sql(t, "{undo} ({staged}, op, number)"), step.Rows)
+	_, err := t.copyRows(ctx, r.sql(t, "{undo} ({staged}, op, number)"), step.Rows)
+	return err
 }
 
 func (t *table) dropRead() {
@@ -75,28 +79,40 @@ func (t *table) dropRead() {
 }
 
 // settle takes the collected rows back to the read's position, and cuts them to the slice.
-func (r *reading) settle(t *table) {
-	if r.Undone {
-		t.queue(r.sql(t, "DELETE FROM {read} s USING {undo} u WHERE {s is u}"),
-			r.sql(t, `INSERT INTO {read} ({read columns})
-				SELECT {staged} FROM (SELECT DISTINCT ON ({key}) * FROM {undo} ORDER BY {key}, seq) first WHERE op <> 2`))
+func (r *reading) settle(ctx context.Context, t *table) error {
+	for _, step := range []struct {
+		due  bool
+		sign int64
+		sql  string
+	}{
+		{r.Undone, -1, "ANALYZE {undo} ({key}); DELETE FROM {read} s USING {undo} u WHERE {s is u}"},
+		{r.Undone, +1, `INSERT INTO {read} ({read columns})
+			SELECT {staged} FROM (SELECT DISTINCT ON ({key}) * FROM {undo} ORDER BY {key}, seq) first WHERE op <> 2`},
+		{r.Shape.Options.Where != "", -1, "DELETE FROM {read} s WHERE NOT {in slice}"},
+	} {
+		if step.due {
+			done, err := t.exec(ctx, r.sql(t, step.sql))
+			if r.Rows += step.sign * done.affected; err != nil {
+				return err
+			}
+		}
 	}
-	if r.Shape.Options.Where != "" {
-		t.queue(r.sql(t, "DELETE FROM {read} s WHERE NOT {in slice}"))
-	}
+	return nil
 }
 
 func (t *table) endRead(ctx context.Context, period change.Period) (err error) {
 	r := t.Reading
-	t.byIndex(false)
-	r.settle(t)
+	t.plan(freely)
+	if err := r.settle(ctx, t); err != nil {
+		return err
+	}
 	if t.Open && t.mode() != change.Append {
 		err = t.diff(ctx, r, period)
 	} else {
 		err = t.load(ctx, r, period)
 	}
 	t.dropRead()
-	t.byIndex(true)
+	t.plan(byIndex)
 	return err
 }
 
@@ -104,33 +120,26 @@ func (t *table) endRead(ctx context.Context, period change.Period) (err error) {
 func (t *table) load(ctx context.Context, r *reading, period change.Period) error {
 	t.First, t.unsaved = t.calendar.Day(period).Date(), true
 	t.queue(t.sql("UPDATE cdcd.span SET valid_from = '{day}' WHERE valid_to = '9999-12-31' AND target = {id}", "{day}", t.First, "{id}", t.key()))
-	var rows result
-	var err error
 	switch {
 	case t.mode() == change.Append:
 		t.Open = true
 		return t.appendFrom(ctx, period, "(SELECT *, 'load' AS verb, "+instant(t.calendar.Midnight(period))+" AS at FROM "+r.Place+")", "")
 	case r.Adopted:
 		t.queue("ALTER TABLE "+r.Place+" RENAME TO "+strings.TrimPrefix(t.own("open"), "cdcd."),
-			t.sql("ALTER TABLE {open} ALTER {from} DROP DEFAULT, ALTER {to} DROP DEFAULT, ALTER {current} DROP DEFAULT"))
-		t.attachOpen()
+			t.sql("ALTER TABLE {open} ALTER {from} DROP DEFAULT, ALTER {to} DROP DEFAULT, ALTER {current} DROP DEFAULT"),
+			t.sql(attachOpenSQL), t.sql(dropOpenCheck))
 		t.Open = true
-		t.ensureIndexes()
-		// Building the index has counted the rows, if only to seven digits.
-		rows, err = t.exec(ctx, t.sql(`SELECT CASE WHEN reltuples < 1e7 THEN reltuples::bigint ELSE (SELECT count(*) FROM {open}) END
-			FROM pg_class WHERE oid = '{open}'::regclass`))
-		if err == nil {
-			rows.affected = max(0, rows.number(0))
-		}
 	default:
 		t.ensureOpen()
-		rows, err = t.exec(ctx, t.sql("INSERT INTO {open} ({columns} {bounds}) SELECT {values} {opening} FROM {read} s",
-			append(t.opening(period), "{read}", r.Place)...))
-		t.ensureIndexes()
+		t.queue(t.sql("INSERT INTO {open} ({columns} {bounds}) SELECT {values} {opening} FROM {read} s", append(t.opening(period), "{read}", r.Place)...))
 	}
-	t.tally(period).opened += rows.affected
-	return err
+	t.ensureIndexes()
+	t.tally(period).opened += r.Rows
+	return nil
 }
+
+// An index gives a read's key order for less than sorting its rows would take.
+const indexReadSQL = "CREATE INDEX ON {read} ({key}); ANALYZE {read} ({key})"
 
 // diff is the classic full comparison: old minus new closes, new minus old opens, and the rest gets no version.
 func (t *table) diff(ctx context.Context, r *reading, period change.Period) error {
@@ -146,7 +155,8 @@ func (t *table) diff(ctx context.Context, r *reading, period change.Period) erro
 			return &change.TableError{Table: t.name, Reason: errDuplicate}
 		}
 	}
-	t.queue("ANALYZE " + r.Place)
+	t.queue(r.sql(t, indexReadSQL))
+	t.plan(inKeyOrder)
 	if err := t.close(ctx, period, "WHERE NOT EXISTS (SELECT FROM {read} s WHERE {o is s} AND NOT {o differs from s})", words...); err != nil {
 		return err
 	}
@@ -164,6 +174,6 @@ func (t *table) diff(ctx context.Context, r *reading, period change.Period) erro
 		return err
 	}
 	t.filled, t.staged = true, maxStaged
-	t.byIndex(true)
+	t.plan(byIndex)
 	return t.merge(ctx, period, opened.affected, 0)
 }

@@ -65,8 +65,10 @@ func (m *Import) values(from []string) string {
 // Select begins with one day of a relation. From names its columns that fill the given ones.
 func (m *Import) Select(ctx context.Context, r *Relation, given []int, from []string, dayColumn string, day Partition) error {
 	m.stageRows(given)
-	return m.run(ctx, fmt.Sprintf("INSERT INTO pg_temp.given (%s) SELECT %s FROM %s WHERE %s IN (%s)",
+	selected, err := m.exec(ctx, fmt.Sprintf("INSERT INTO pg_temp.given (%s) SELECT %s FROM %s WHERE %s IN (%s)",
 		m.givenList(), m.values(from), r.name, identifier(dayColumn), each(day.Values, ", ", literal)))
+	m.Rows = selected.affected
+	return err
 }
 
 // Zipper describes an existing zipper table.

@@ -28,6 +28,7 @@ import (
 // Sink is a connection to the warehouse on behalf of one pipeline. It is not for concurrent use.
 type Sink struct {
 	conn     *pgx.Conn
+	config   *config.Config
 	pipeline string
 	// version is the server's major version.
 	version int
@@ -56,7 +57,7 @@ func Open(ctx context.Context, cfg *config.Config) (*Sink, error) {
 	if err != nil {
 		return nil, explainConnect(err)
 	}
-	s := &Sink{conn: conn, pipeline: cfg.Name}
+	s := &Sink{conn: conn, config: cfg, pipeline: cfg.Name}
 	version := conn.PgConn().ParameterStatus("server_version")
 	s.version, _ = strconv.Atoi(version[:strings.IndexFunc(version+".", func(r rune) bool { return r < '0' || r > '9' })])
 	return s, nil
@@ -98,7 +99,7 @@ func errorCode(err error) string {
 // keep a transaction from blocking others for long.
 const settings = `SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO, YMD'; SET LOCAL IntervalStyle = 'postgres';
 	SET LOCAL extra_float_digits = 1; SET LOCAL bytea_output = 'hex'; SET LOCAL search_path = pg_catalog;
-	SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = '5s'; SET LOCAL jit = off;
+	SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = '5s'; SET LOCAL jit = off; SET LOCAL default_statistics_target = 10;
 	SET LOCAL work_mem = '64MB'; SET LOCAL maintenance_work_mem = '256MB'; SET LOCAL client_min_messages = error`
 
 // begin starts a transaction with the next statement.
@@ -106,10 +107,24 @@ func (s *Sink) begin(isolation string) {
 	s.later = []string{"BEGIN ISOLATION LEVEL " + isolation, settings}
 }
 
-// byIndex makes the cost of what follows go with the batch and not with the table; without it, the planner may scan.
-func (s *Sink) byIndex(on bool) {
-	s.queue(fmt.Sprintf("SET LOCAL enable_seqscan = %[1]t; SET LOCAL enable_hashjoin = %[1]t; "+
-		"SET LOCAL enable_mergejoin = %[1]t; SET LOCAL enable_bitmapscan = %[1]t", !on))
+// plan says how the statements that follow are to find their rows.
+type plan int
+
+const (
+	// freely leaves it to the planner.
+	freely plan = iota
+	// byIndex makes the cost go with the batch, and not with the table.
+	byIndex
+	// inKeyOrder is for two whole tables. They mostly lie in that order, and hashing one is much slower.
+	inKeyOrder
+)
+
+func (s *Sink) plan(p plan) {
+	s.queue(fmt.Sprintf("SET LOCAL enable_seqscan = %[1]t; SET LOCAL enable_bitmapscan = %[1]t; SET LOCAL enable_mergejoin = %[1]t; "+
+		"SET LOCAL enable_hashjoin = %[2]t; SET LOCAL enable_hashagg = %[3]t", p != byIndex, p == freely, p != inKeyOrder))
+	if p == inKeyOrder {
+		s.queue("SET LOCAL random_page_cost = 1.1")
+	}
 }
 
 func (s *Sink) queue(sql ...string) { s.later = append(s.later, sql...) }
@@ -166,14 +181,14 @@ func (s *Sink) try(ctx context.Context, sql ...string) (failure *pgconn.PgError,
 	}
 }
 
-// copyRows loads rows of the stream into a table.
-func (s *Sink) copyRows(ctx context.Context, into string, rows []byte) error {
+// copyRows loads rows of the stream into a table, and counts them.
+func (s *Sink) copyRows(ctx context.Context, into string, rows []byte) (int64, error) {
 	const header, trailer = "PGCOPY\n\xff\r\n\x00\x00\x00\x00\x00\x00\x00\x00\x00", "\xff\xff"
 	// The queued statements go in the same message, to save a round trip.
 	sql := strings.Join(append(s.later, "COPY "+into+" FROM STDIN (FORMAT binary)"), ";\n")
 	s.later = nil
-	_, err := s.conn.PgConn().CopyFrom(ctx, io.MultiReader(strings.NewReader(header), bytes.NewReader(rows), strings.NewReader(trailer)), sql)
-	return err
+	copied, err := s.conn.PgConn().CopyFrom(ctx, io.MultiReader(strings.NewReader(header), bytes.NewReader(rows), strings.NewReader(trailer)), sql)
+	return copied.RowsAffected(), err
 }
 
 // query runs a SELECT with parameters, and scans each row into a struct by position.

@@ -11,7 +11,7 @@ import (
 // Status is the pipeline as the sink has it.
 type Status struct {
 	Pipeline string `json:"pipeline"`
-	// Running is set when a daemon has written within the last few seconds.
+	// Running is set when a daemon has committed within the last few seconds, or is in the middle of a batch.
 	Running bool `json:"running"`
 	// SourceTime is how far the history has come, by the source's clock; nil before the first batch.
 	SourceTime *time.Time `json:"source_time"`
@@ -52,10 +52,11 @@ func (s *Sink) Status(ctx context.Context) (*Status, error) {
 	}
 	// An idle daemon writes every few seconds, so only a longer silence counts as lag.
 	status, err := query[Status](ctx, s, `
-		SELECT $1::text, coalesce(bool_and(silence < '15s'), false), min(source_time),
+		SELECT $1::text, coalesce(bool_and(silence < '15s' OR writing), false), min(source_time),
 			coalesce(extract(epoch FROM max(lag + CASE WHEN silence < '15s' THEN '0' ELSE silence END)), 0)::float8,
 			extract(epoch FROM min(expires - source_time - lag - silence))::float8
-		FROM cdcd.lane, LATERAL (SELECT now() - written AS silence) s WHERE pipeline = $1`, s.pipeline)
+		FROM cdcd.lane, LATERAL (SELECT now() - written AS silence, EXISTS (SELECT `+holders(writeLock, "$2::int + lane")+`) AS writing) s
+		WHERE pipeline = $1`, s.pipeline, s.lockKey(0))
 	if err != nil {
 		return nil, err
 	}

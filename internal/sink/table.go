@@ -24,6 +24,8 @@ type table struct {
 	name     string
 	layout
 	unsaved bool
+	// borrowed is set on a copy for a head start, which has a stage of its own.
+	borrowed bool
 
 	calendar chain.Calendar
 	words    *strings.Replacer
@@ -215,7 +217,10 @@ func (t *table) prepare() (err error) {
 		}
 		return list
 	}
-	open, assign := t.qualified(), each(all, ", ", func(i int) string { return name(i) + " = " + t.value(i) })+", raw_values = s.raw_values"
+	changeable := slices.DeleteFunc(slices.Clone(all), func(i int) bool {
+		return slices.Contains(t.Shape.Key, i) && t.live(i).Type == t.Shape.Columns[i].Type && t.live(i).Type.Bytewise()
+	})
+	open, assign := t.qualified(), each(changeable, "", func(i int) string { return name(i) + " = " + t.value(i) + ", " })+"raw_values = s.raw_values"
 	if history {
 		open = t.own("open")
 	}
@@ -224,8 +229,12 @@ func (t *table) prepare() (err error) {
 			assign += ", " + identifier(c.Name) + " = NULL"
 		}
 	}
+	stage := t.own("stage")
+	if t.borrowed {
+		stage = "pg_temp." + strings.TrimPrefix(stage, "cdcd.")
+	}
 	t.words = strings.NewReplacer(
-		"{table}", t.qualified(), "{open}", open, "{stage}", t.own("stage"), "{amend}", t.own("amend"),
+		"{table}", t.qualified(), "{open}", open, "{stage}", stage, "{amend}", t.own("amend"),
 		"{from}", identifier(o.Names.ValidFrom), "{to}", identifier(o.Names.ValidTo), "{current}", identifier(o.Names.IsCurrent),
 		"{open end}", t.openEnd(),
 		"{staged}", each(all, ", ", staged)+", raw_values",

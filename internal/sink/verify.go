@@ -82,12 +82,12 @@ const MaxDifferences = 20_000
 // Differences ends the comparison with its outcome.
 func (c *Comparison) Differences(ctx context.Context) (o Outcome, err error) {
 	t := c.table
-	c.read.settle(t)
-	rows, err := t.exec(ctx, "ANALYZE "+c.read.Place, "SELECT count(*) FROM "+c.read.Place)
-	if err != nil {
+	if err := c.read.settle(ctx, t); err != nil {
 		return o, err
 	}
-	o.Rows = rows.number(0)
+	o.Rows = c.read.Rows
+	t.queue(c.read.sql(t, indexReadSQL))
+	t.plan(inKeyOrder)
 	first := t.Shape.Key[0]
 	o.Differences, err = query[Difference](ctx, t.Sink, t.sql(`
 		SELECT kind, key, version, total FROM (
@@ -108,29 +108,32 @@ func (c *Comparison) Differences(ctx context.Context) (o Outcome, err error) {
 	return o, c.Abandon(ctx)
 }
 
-// faults checks the chains. Versions from before a change of key belong to other chains, and are left out.
+// faults checks the chains, but for those of one sound open version.
+// Versions from before a change of key belong to other chains, and are left out.
 func (t *table) faults(ctx context.Context) ([]Fault, error) {
 	since, unmerged := "true", "false"
 	if t.Keyed != "" {
 		since = t.endsAfter("h", t.endOf("'"+t.Keyed+"'::date"))
 	}
 	if t.Shape.Options.Names.VersionID != "" && t.Imported != nil { // an import never merges two surrogate keys
-		unmerged = "began <= " + t.endOf("'"+t.First+"'::date")
+		unmerged = `"cdcd began" <= ` + t.endOf("'"+t.First+"'::date")
 	}
 	return query[Fault](ctx, t.Sink, t.sql(`
-		WITH chain AS (
-			SELECT concat_ws(', ', {key}) AS key, {from} AS began, {ended} AS ended, {to} >= {open end} AS open, {current} AS flagged, content,
-				max({ended}) OVER (w ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS previous,
-				lag({to} >= {open end}) OVER w AS was_open, lag(content) OVER w AS was
-			FROM {table} h, LATERAL (SELECT ROW({values}) AS content) d WHERE {since}
-			WINDOW w AS (PARTITION BY {key} ORDER BY {from}, {to}))
-		SELECT fault, count(*), min(key) FROM chain, LATERAL (SELECT CASE
-			WHEN began >= ended THEN 'empty versions'
-			WHEN open AND was_open THEN 'two open versions'
-			WHEN began < previous THEN 'overlapping versions'
-			WHEN flagged <> open THEN 'wrong current flags'
-			WHEN began = previous AND content *= was AND NOT {unmerged} THEN 'equal neighbours' END AS fault) f
-		WHERE fault IS NOT NULL GROUP BY fault ORDER BY fault`,
+		WITH suspects AS (
+			SELECT {key} FROM {table} GROUP BY {key} HAVING count(*) > 1 OR NOT bool_and({current} AND {from} < {to} AND {to} >= {open end})),
+		chain AS (
+			SELECT {key}, {from} AS "cdcd began", {ended} AS "cdcd ended", {to} >= {open end} AS "cdcd open", {current} AS "cdcd flagged",
+				max({ended}) OVER w AS "cdcd previous", bool_or({to} >= {open end}) OVER w AS "cdcd was open",
+				"cdcd content" *= lag("cdcd content") OVER w AS "cdcd same"
+			FROM {table} h JOIN suspects USING ({key}), LATERAL (SELECT ROW({values}) AS "cdcd content") d WHERE {since}
+			WINDOW w AS (PARTITION BY {key} ORDER BY {from}, {to} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING))
+		SELECT "cdcd fault", count(*), min(concat_ws(', ', {key})) FROM chain, LATERAL (SELECT CASE
+			WHEN "cdcd began" >= "cdcd ended" THEN 'empty versions'
+			WHEN "cdcd open" AND "cdcd was open" THEN 'two open versions'
+			WHEN "cdcd began" < "cdcd previous" THEN 'overlapping versions'
+			WHEN "cdcd flagged" <> "cdcd open" THEN 'wrong current flags'
+			WHEN "cdcd began" = "cdcd previous" AND "cdcd same" AND NOT {unmerged} THEN 'equal neighbours' END AS "cdcd fault") f
+		WHERE "cdcd fault" IS NOT NULL GROUP BY 1 ORDER BY 1`,
 		"{ended}", t.exclusiveEnd("h"), "{since}", since, "{unmerged}", unmerged,
 		"{values}", each(t.Columns, "", func(c column) string { return "h." + identifier(c.Name) + ", " })+"h.raw_values"))
 }
