@@ -164,7 +164,6 @@ func (c *Capture) startRead(ctx context.Context, t *track) {
 		return report(func() {
 			step.Table, step.Period = t.Target, t.firstPeriod(at)
 			c.pending.Add(step)
-			c.size += len(step.Rows)
 			c.Cursors[t.Cursor], *t.Read, c.dirty[t] = at, progress, true
 		})
 	}

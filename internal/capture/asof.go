@@ -177,22 +177,18 @@ func (r *asOf) undo(ctx context.Context, snapshot *binlog.Snapshot, tolerate fun
 	if err != nil {
 		return err
 	}
-	set, size := chain.NewSet(r.view.shape), 0
+	set := chain.NewSet(r.view.shape)
 	flush := func() error {
 		step := change.Step{Kind: change.ReadUndo}
 		if err := set.Encode(&step); err != nil || len(step.Rows) == 0 {
 			return err
 		}
-		set, size = chain.NewSet(r.view.shape), 0
+		set = chain.NewSet(r.view.shape)
 		return r.emit(step, r.at, r.progress)
 	}
 	w := r.open()
 	w.undo = func(c chain.Change) error {
-		c.Image = slices.Clone(c.Image) // so as not to pin the rest of its event
-		if set.KeepFirst(c) {
-			size += len(c.Image) + 2*effectOverhead
-		}
-		if size >= batchSize/4 {
+		if set.KeepFirst(c); set.Size() >= batchSize/2 {
 			return flush()
 		}
 		return nil

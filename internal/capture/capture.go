@@ -34,7 +34,7 @@ type Options struct {
 }
 
 const (
-	// batchSize bounds the bytes of binlog behind one batch, and queueSize those waiting to join it.
+	// batchSize bounds the memory of one batch, and queueSize the bytes of binlog waiting to join it.
 	batchSize = 12 << 20
 	queueSize = 16 << 20
 
@@ -78,7 +78,6 @@ type Capture struct {
 	used     []*cascade
 
 	pending chain.Log
-	size    int
 	flushed flushed
 }
 
@@ -177,7 +176,7 @@ func (c *Capture) drain(ctx context.Context, t *binlog.Transaction) error {
 		for _, ahead := range c.waiting {
 			c.stale = c.stale || c.run.Position.Covers(ahead.Position)
 		}
-		if queued == 0 || c.stale || c.size >= batchSize {
+		if queued == 0 || c.stale || c.pending.Size() >= batchSize {
 			return nil
 		}
 		t = <-c.stream.transactions

@@ -1,17 +1,24 @@
 package capture
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"log/slog"
 
 	"cdcd/internal/binlog"
+	"cdcd/internal/binlog/schema"
 	"cdcd/internal/change"
 	"cdcd/internal/config"
 )
 
 // Sampler reads tables as of the positions in a stored state, for comparing them with the history.
-type Sampler struct{ *source }
+type Sampler struct {
+	*source
+	// catalogs holds those already parsed, since a thousand tables may share one.
+	catalogs map[string]*schema.Catalog
+}
 
 // NewSampler connects to the source.
 func NewSampler(ctx context.Context, cfg *config.Config, log *slog.Logger) (*Sampler, error) {
@@ -19,7 +26,7 @@ func NewSampler(ctx context.Context, cfg *config.Config, log *slog.Logger) (*Sam
 	if err != nil {
 		return nil, err
 	}
-	return &Sampler{newSource(server, cfg, log)}, nil
+	return &Sampler{newSource(server, cfg, log), map[string]*schema.Catalog{}}, nil
 }
 
 // Close disconnects.
@@ -28,18 +35,46 @@ func (s *Sampler) Close() { s.server.Close() }
 // ErrBehind says that the history must catch up with a change of definition before it can be compared.
 var ErrBehind = errors.New("the history is behind a change that the binlog cannot undo")
 
-// Read emits the steps of a read of a target, as of its position in the state. Some
+// Entries looks up the entries of a stored state; nil is absent.
+type Entries func(ctx context.Context, key string) ([]byte, error)
+
+// locate returns a target's track and cursor, and reads no more of the state than that takes.
+func (s *Sampler) locate(ctx context.Context, entries Entries, target string) (t *track, at *cursor, err error) {
+	read := func(key string, into any) error {
+		value, err := entries(ctx, key)
+		if err == nil && value == nil {
+			return ErrBehind
+		} else if err == nil && json.Unmarshal(value, into) != nil {
+			return damaged(key)
+		}
+		return err
+	}
+	var h head
+	t = &track{}
+	if err := cmp.Or(read(headKey, &h), read(trackPrefix+target, t)); err != nil {
+		return nil, nil, err
+	} else if at = h.Cursors[t.Cursor]; at == nil {
+		return nil, nil, damaged(headKey)
+	}
+	if at.catalog = s.catalogs[at.Catalog]; at.catalog == nil {
+		at.catalog = schema.NewCatalog()
+		if err = read(at.Catalog, at.catalog); err == nil {
+			s.catalogs[at.Catalog] = at.catalog
+		}
+	}
+	return t, at, err
+}
+
+// Read emits the steps of a read of a target, as of its position in a state. Some
 // rows may be off if doubt is not nil; the history has those changes once it is reached.
-func (s *Sampler) Read(ctx context.Context, stored change.State, target string, emit func(*change.Step) error) (doubt *Goal, err error) {
-	state, err := loadState(stored)
+func (s *Sampler) Read(ctx context.Context, entries Entries, target string, emit func(*change.Step) error) (doubt *Goal, err error) {
+	t, at, err := s.locate(ctx, entries, target)
 	if err != nil {
 		return nil, err
-	}
-	t := state.tracks[target]
-	if t == nil || t.Read != nil {
+	} else if t.Read != nil {
 		return nil, ErrBehind
 	}
-	r := &asOf{source: s.source, settings: t.settings, at: state.Cursors[t.Cursor],
+	r := &asOf{source: s.source, settings: t.settings, at: at,
 		emit: func(step change.Step, _ *cursor, _ reading) error { return emit(&step) }}
 	if r.at.Position, err = s.server.Resume(ctx, r.at.Position); errors.Is(err, binlog.ErrPurged) {
 		return nil, ErrBehind

@@ -60,7 +60,7 @@ func Join(lanes []int, states []change.State) (change.State, error) {
 			if t.Group%len(lanes) != lanes[i] {
 				continue
 			}
-			if joined.tracks[t.Target] = t; moved[t.Cursor] == 0 {
+			if joined.add(t); moved[t.Cursor] == 0 {
 				from := t.Cursor
 				joined.place(t, s.Cursors[from])
 				moved[from] = t.Cursor

@@ -13,6 +13,7 @@ type flushed struct {
 	at     time.Time
 	place  binlog.Place
 	minute int64
+	size   int
 }
 
 // How long changes wait for more to join them: briefly when the stream has caught up,
@@ -26,9 +27,9 @@ const (
 
 // patience returns how long the next batch can wait.
 func (c *Capture) patience(ticked bool) time.Duration {
-	since := time.Since(c.flushed.at)
+	since, size := time.Since(c.flushed.at), c.pending.Size()
 	switch {
-	case c.size >= batchSize:
+	case size >= batchSize:
 		return 0 // and the send holds the stream back
 	case len(c.out) == cap(c.out):
 		return liveDelay / 5
@@ -39,8 +40,8 @@ func (c *Capture) patience(ticked bool) time.Duration {
 			return 0
 		}
 		return idleDelay
-	case c.size >= batchSize/6:
-		return 0
+	case size >= max(batchSize/6, 2*c.flushed.size):
+		return 0 // a backlog's first batches are small, so that the sink can begin
 	case len(c.ticks) > 1 || len(c.ticks) > 0 && !c.discovered:
 		return max(0, backlogDelay-since)
 	}
@@ -57,7 +58,7 @@ func (c *Capture) flush(ctx context.Context, more bool) (err error) {
 			}
 		}
 	}
-	batch := &change.Batch{More: more, Time: c.run.Time}
+	batch, size := &change.Batch{More: more, Time: c.run.Time}, c.pending.Size()
 	if len(c.ticks) > 0 {
 		batch.Lag = max(0, c.ticks[len(c.ticks)-1].Time.Sub(c.run.Time))
 	}
@@ -75,7 +76,7 @@ func (c *Capture) flush(ctx context.Context, more bool) (err error) {
 			return err
 		}
 	}
-	c.size, c.flushed = 0, flushed{at: time.Now(), place: c.run.Position.Place, minute: c.run.Time.Unix() / 60}
+	c.flushed = flushed{size: size, at: time.Now(), place: c.run.Position.Place, minute: c.run.Time.Unix() / 60}
 	return send(ctx, c.out, batch)
 }
 

@@ -51,7 +51,6 @@ func (c *Capture) follow(ctx context.Context, t *binlog.Transaction) error {
 	}
 	c.spreadDoubt()
 	if !t.Large() {
-		c.size += t.Size
 		c.record()
 		return nil
 	}
@@ -62,8 +61,7 @@ func (c *Capture) follow(ctx context.Context, t *binlog.Transaction) error {
 		if err := c.decode(ctx, t, rows); err != nil || len(c.effects) == 0 {
 			return err
 		}
-		c.record()
-		if c.size += len(rows.Data); c.size >= batchSize {
+		if c.record(); c.pending.Size() >= batchSize {
 			return c.flush(ctx, true)
 		}
 		return nil
@@ -263,7 +261,6 @@ func (c *Capture) record() {
 			c.pending.Put(t.Target, t.view.shape, period, e.Change)
 		}
 	}
-	c.size += len(c.effects) * effectOverhead
 	c.dropEffects()
 }
 
@@ -272,6 +269,3 @@ func (c *Capture) dropEffects() {
 	clear(c.effects)
 	c.effects = c.effects[:0]
 }
-
-// effectOverhead is roughly the memory that the log takes for a change, besides its image.
-const effectOverhead = 64

@@ -218,7 +218,7 @@ func (c *Capture) enlist(name schema.Name, cursor int) (tracks []*track) {
 		if t == nil || !t.Loaded && t.entry == nil {
 			t = &track{settings: newSettings(name, &entry, c.Zone), entry: &entry, Group: c.groupOf(c.Cursors[cursor].catalog, name)}
 			t.calendar = chain.Calendar{Zone: c.config.Zone, Grain: t.Options.Grain}
-			c.tracks[t.Target] = t
+			c.add(t)
 			c.halt(t)
 			c.move(t, cursor)
 		}

@@ -28,6 +28,8 @@ type state struct {
 	head
 	marks  []*mark
 	tracks map[string]*track
+	// order holds the tracks as last sorted.
+	order []*track
 
 	// stored holds the keys written so far; dirty the tracks changed since, and marked the marks.
 	stored map[string]bool
@@ -162,8 +164,14 @@ func (s *state) changes() (change.State, error) {
 
 // sorted returns the tracks in a steady order.
 func (s *state) sorted() []*track {
-	return slices.SortedFunc(maps.Values(s.tracks), func(a, b *track) int { return strings.Compare(a.Target, b.Target) })
+	if s.order == nil {
+		s.order = slices.SortedFunc(maps.Values(s.tracks), func(a, b *track) int { return strings.Compare(a.Target, b.Target) })
+	}
+	return slices.Clone(s.order)
 }
+
+// add enters a track, in place of any with its target.
+func (s *state) add(t *track) { s.tracks[t.Target], s.order = t, nil }
 
 // place gives a track a cursor of its own.
 func (s *state) place(t *track, at *cursor) {

@@ -36,24 +36,38 @@ type Change struct {
 	Number int64
 }
 
-// Set collapses changes of one table to one per key.
+// Set collapses changes of one table to one per key. It copies what it keeps, so that
+// a row that is overtaken costs no memory, and neither do the events that rows came in.
 type Set struct {
 	shape   *change.Shape
 	index   map[string]int32
 	changes []Change
-	bytes   int
+	// free is the rest of the block that copies go into.
+	free []byte
+	// bytes counts the images, and size all the memory held.
+	bytes, size int
 }
+
+const (
+	// changeOverhead is roughly the memory that a change takes besides its key and image.
+	changeOverhead = 128
+	// maxCopied is the largest image that is copied. A larger one is most of its event.
+	maxCopied = 64 << 10
+)
 
 // NewSet returns an empty set.
 func NewSet(shape *change.Shape) *Set { return &Set{shape: shape, index: map[string]int32{}} }
 
-// KeepFirst adds c unless its key has a change already, and reports whether it did.
-func (s *Set) KeepFirst(c Change) bool { return s.slot(c) == nil }
+// Size returns about how much memory the set holds.
+func (s *Set) Size() int { return s.size }
+
+// KeepFirst adds c unless its key has a change already.
+func (s *Set) KeepFirst(c Change) { s.slot(c) }
 
 // KeepLast makes c its key's change. In append mode it keeps them all.
 func (s *Set) KeepLast(c Change) {
 	if s.shape.Options.Mode == change.Append {
-		s.changes = append(s.changes, c)
+		s.add(c)
 		return
 	}
 	was := s.slot(c)
@@ -70,6 +84,11 @@ func (s *Set) KeepLast(c Change) {
 	case c.Op == change.OpUpsert && was.Op == change.OpInsert:
 		c.Op = change.OpInsert
 	}
+	if s.bytes += len(c.Image) - len(was.Image); len(was.Image) <= maxCopied && len(c.Image) <= min(cap(was.Image), maxCopied) {
+		c.Image = append(was.Image[:0], c.Image...)
+	} else {
+		c.Image = s.keep(c.Image)
+	}
 	c.Key = was.Key
 	*was = c
 }
@@ -80,9 +99,26 @@ func (s *Set) slot(c Change) *Change {
 		return &s.changes[i]
 	}
 	s.index[string(c.Key)] = int32(len(s.changes))
-	s.changes = append(s.changes, c)
-	s.bytes += len(c.Image)
+	s.add(c)
 	return nil
+}
+
+func (s *Set) add(c Change) {
+	c.Key, c.Image = s.keep(c.Key), s.keep(c.Image)
+	s.changes, s.bytes, s.size = append(s.changes, c), s.bytes+len(c.Image), s.size+changeOverhead
+}
+
+func (s *Set) keep(data []byte) []byte {
+	if len(data) > maxCopied {
+		s.size += 2 * len(data) // with its before-image
+		return data
+	}
+	if s.size += len(data); len(data) > len(s.free) {
+		s.free = make([]byte, min(s.size, 4*maxCopied))
+	}
+	kept := s.free[:len(data):len(data)]
+	s.free = s.free[copy(kept, data):]
+	return kept
 }
 
 // Encode fills the step with the set's rows, and uses the set up. They come in

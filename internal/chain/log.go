@@ -17,6 +17,7 @@ type Log struct {
 	sets   []pending
 	amends []*amends
 	tables map[string]*round
+	size   int
 }
 
 type pending struct {
@@ -75,7 +76,9 @@ func (l *Log) Put(table string, shape *change.Shape, period change.Period, c Cha
 		r.set = NewSet(shape)
 		l.sets = append(l.sets, pending{change.Step{Kind: change.Changes, Table: table, Period: period}, r.set})
 	}
+	was := r.set.Size()
 	r.set.KeepLast(c)
+	l.size += r.set.Size() - was
 }
 
 // precedes reports whether the amendments must be applied before c.
@@ -116,7 +119,9 @@ func (l *Log) Amend(rule *Rule, period change.Period, match, set []byte) {
 			involved.amends = append(involved.amends, a)
 		}
 	}
+	was := len(r.amends[i].step.Rows)
 	r.amends[i].add(match, set)
+	l.size += len(r.amends[i].step.Rows) - was + changeOverhead
 }
 
 // conflicts reports whether the amendments cannot share a round with a later one.
@@ -152,7 +157,11 @@ func (l *Log) Add(step change.Step) {
 		l.endRound()
 	}
 	l.done = append(l.done, pending{step: step})
+	l.size += len(step.Rows)
 }
+
+// Size returns about how much memory the log holds.
+func (l *Log) Size() int { return l.size }
 
 // Empty reports whether the log holds nothing.
 func (l *Log) Empty() bool { return len(l.done)+len(l.tables) == 0 }
@@ -169,9 +178,12 @@ func (l *Log) Take() ([]change.Step, error) {
 			}
 		}
 	}
-	l.done = nil
+	l.done, l.size = nil, 0
 	return steps, nil
 }
+
+// roundOverhead is roughly the memory that a table's part in a round takes when empty.
+const roundOverhead = 512
 
 func (l *Log) round(table string, period change.Period) *round {
 	r := l.tables[table]
@@ -184,7 +196,7 @@ func (l *Log) round(table string, period change.Period) *round {
 	if l.tables == nil {
 		l.tables = map[string]*round{}
 	}
-	r = &round{period: period}
+	r, l.size = &round{period: period}, l.size+roundOverhead
 	l.tables[table] = r
 	return r
 }

@@ -104,7 +104,7 @@ func compareOnce(ctx context.Context, s *sink.Sink, sampler *capture.Sampler, na
 		err = capture.ErrBehind
 	}
 	if err == nil {
-		doubt, err = sampler.Read(ctx, c.State, name, func(step *change.Step) error { return c.Step(ctx, step) })
+		doubt, err = sampler.Read(ctx, c.Entry, name, func(step *change.Step) error { return c.Step(ctx, step) })
 	}
 	if err != nil {
 		return o, nil, errors.Join(err, c.Abandon(ctx))

@@ -63,8 +63,17 @@ func (t *table) amend(ctx context.Context, a *Applier, step *change.Step) error 
 			return err
 		}
 	}
+	// Vacuum cannot reach the dead rows of an open transaction, and each pass would scan them.
+	for _, name := range step.Tables() {
+		if involved := a.tables[name]; involved.amended >= maxAmended {
+			involved.queue(involved.sql("TRUNCATE {amend}"))
+			involved.amended = 0
+		}
+	}
 	return nil
 }
+
+const maxAmended = 500
 
 // matched is the FROM clause that pairs each amendment k with its open versions o.
 func (p pass) matched() string {
@@ -128,5 +137,6 @@ func (p pass) apply(ctx context.Context, period change.Period) error {
 		return err
 	}
 	t.queue(t.sql("DELETE FROM {amend} WHERE pass = ") + fmt.Sprint(p.number))
+	t.amended++
 	return t.merge(ctx, period, upserts, deletes)
 }

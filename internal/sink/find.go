@@ -33,7 +33,7 @@ func (s *Status) Find(names []string) (found []TableStatus, err error) {
 
 // history returns a target that has been loaded and keeps versions.
 func (s *Sink) history(ctx context.Context, name string) (*table, error) {
-	tables, err := s.tables(ctx)
+	tables, err := s.tables(ctx, name)
 	if err != nil {
 		return nil, err
 	}

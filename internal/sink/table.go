@@ -32,6 +32,8 @@ type table struct {
 	// staged is about how many bytes of dead rows the stage holds, and filled is set while it has live ones.
 	staged int
 	filled bool
+	// amended counts the passes that have left dead rows in the work table of amendments.
+	amended int
 	// day is the latest day noted, and tallies hold the changes not yet saved.
 	day     string
 	tallies map[string]*tally
@@ -74,12 +76,13 @@ type column struct {
 	Retired bool `json:",omitempty"`
 }
 
-func (s *Sink) tables(ctx context.Context) (map[string]*table, error) {
+// tables returns the targets of some names, or all of them.
+func (s *Sink) tables(ctx context.Context, names ...string) (map[string]*table, error) {
 	rows, err := query[struct {
 		ID, Lane int
 		Name     string
 		Layout   *layout
-	}](ctx, s, "SELECT id, lane, name, layout FROM cdcd.target WHERE pipeline = $1", s.pipeline)
+	}](ctx, s, "SELECT id, lane, name, layout FROM cdcd.target WHERE pipeline = $1 AND ($2::text[] IS NULL OR name = ANY ($2))", s.pipeline, names)
 	tables := map[string]*table{}
 	for _, row := range rows {
 		t := &table{Sink: s, id: row.ID, lane: row.Lane, name: row.Name, staged: maxStaged}

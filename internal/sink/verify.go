@@ -10,8 +10,6 @@ import (
 // Comparison holds one table against a read of its source. It sees the history and
 // its position at one moment, however far the daemon moves on.
 type Comparison struct {
-	// State is capture's state at that moment.
-	State change.State
 	table *table
 	read  *reading
 }
@@ -20,15 +18,23 @@ type Comparison struct {
 func (s *Sink) Compare(ctx context.Context, name string) (*Comparison, error) {
 	s.begin("REPEATABLE READ")
 	s.queue("SET LOCAL idle_in_transaction_session_timeout = 0")
-	tables, err := s.tables(ctx)
+	tables, err := s.tables(ctx, name)
 	if err != nil {
 		return nil, err
 	} else if tables[name] == nil {
 		return nil, fmt.Errorf("%s: %w", name, errUnknownTable)
 	}
-	c := &Comparison{table: tables[name]}
-	c.State, err = s.state(ctx, c.table.lane)
-	return c, err
+	return &Comparison{table: tables[name]}, nil
+}
+
+// Entry returns an entry of capture's state at that moment, or nil.
+func (c *Comparison) Entry(ctx context.Context, key string) ([]byte, error) {
+	t := c.table
+	found, err := query[struct{ Value []byte }](ctx, t.Sink, "SELECT value FROM cdcd.state WHERE (pipeline, lane, key) = ($1, $2, $3)", t.pipeline, t.lane, key)
+	if len(found) == 0 {
+		return nil, err
+	}
+	return found[0].Value, err
 }
 
 // Step takes a step of the read.

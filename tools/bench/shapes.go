@@ -57,6 +57,15 @@ func (b *bench) shapes() {
 				return 12 * b.repeat(n/20, "DELETE FROM parent WHERE id = 1 + 2 * i; UPDATE t SET n = 1 WHERE id = 1 + 2 * i")
 			}
 		}},
+		{"interleaved", func() (int, func() int) {
+			b.exec("CREATE TABLE parent (id INT PRIMARY KEY)",
+				"CREATE TABLE t (id INT PRIMARY KEY, p INT, FOREIGN KEY (p) REFERENCES parent (id) ON DELETE CASCADE ON UPDATE CASCADE)")
+			b.fill("parent", n/10, "n")
+			b.fill("t", n, fmt.Sprintf("n, 1 + n %% %d", n/10))
+			return n + n/10, func() int {
+				return 22 * b.repeat(n/100, "DELETE FROM parent WHERE id = 1 + 2 * i; UPDATE parent SET id = -id WHERE id = 2 + 2 * i")
+			}
+		}},
 		{"minimal", accounts(func() int {
 			b.exec("SET binlog_row_image = MINIMAL")
 			defer b.exec("SET binlog_row_image = FULL")
