@@ -31,7 +31,7 @@ test-all:
 FUZZTIME ?= 30s
 fuzz:
 	for target in binlog:Event binlog:Position binlog/rowimage:RowImage binlog/jsondoc:Document buffer:Record flatfile:File; do \
-		go test -run '^$$' -fuzz "^Fuzz$${target#*:}$$" -fuzztime $(FUZZTIME) "./internal/$${target%:*}" || exit 1; \
+		go test -run '^$$' -fuzz "^Fuzz$${target#*:}$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 2s "./internal/$${target%:*}" || exit 1; \
 	done
 
 LINTER = .servers/golangci-lint-2.12.2/bin/golangci-lint

@@ -115,7 +115,7 @@ func (a *assembler) handle(h *EventHeader, body, raw []byte) error {
 	case GTID_EVENT, ANONYMOUS_GTID_EVENT, GTID_TAGGED_LOG_EVENT, MARIADB_GTID_EVENT:
 		return a.begin(h, body)
 	case PREVIOUS_GTIDS_EVENT, MARIADB_GTID_LIST_EVENT:
-		return a.earlierGTIDs(h, raw)
+		return a.earlierGTIDs(h, body, raw)
 	case HEARTBEAT_EVENT, HEARTBEAT_LOG_EVENT_V2, STOP_EVENT, MARIADB_BINLOG_CHECKPOINT_EVENT, MARIADB_START_ENCRYPTION_EVENT:
 		return a.step(&Transaction{})
 	case INTVAR_EVENT, RAND_EVENT, USER_VAR_EVENT, ROWS_QUERY_EVENT, MARIADB_ANNOTATE_ROWS_EVENT, IGNORABLE_EVENT,
@@ -186,7 +186,11 @@ func (a *assembler) begin(h *EventHeader, body []byte) error {
 }
 
 // earlierGTIDs reads the set that heads each file, for a position that has none yet.
-func (a *assembler) earlierGTIDs(h *EventHeader, raw []byte) error {
+func (a *assembler) earlierGTIDs(h *EventHeader, body, raw []byte) error {
+	// go-mysql makes room for as many as the list claims to hold.
+	if r := wire.NewReader(body); h.EventType == MARIADB_GTID_LIST_EVENT && r.Uint(4)&(1<<28-1) > uint64(len(body)/16) {
+		return fmt.Errorf("source: damaged GTID list before %s:%d", a.at.File, a.at.Offset)
+	}
 	t := &Transaction{}
 	if h.Flags&LOG_EVENT_ARTIFICIAL_F == 0 && (a.server.MariaDB || a.server.Variables["gtid_mode"] == "ON") {
 		parsed, err := a.parser.Parse(raw)

@@ -1,6 +1,7 @@
 package binlog
 
 import (
+	"runtime/metrics"
 	"testing"
 
 	"github.com/go-mysql-org/go-mysql/replication"
@@ -36,9 +37,17 @@ func FuzzEvent(f *testing.F) {
 	f.Add(byte(replication.XA_PREPARE_LOG_EVENT), make([]byte, 13))
 	f.Add(byte(replication.TRANSACTION_PAYLOAD_EVENT), []byte("\x01\x01\x01\x00\x28\xb5\x2f\xfd"))
 	f.Add(byte(replication.GTID_EVENT), []byte{1})
+	f.Add(byte(replication.MARIADB_GTID_LIST_EVENT), []byte("\xff\xff\xff\x0f"))
+	allocated := func() uint64 {
+		sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+		metrics.Read(sample)
+		return sample[0].Value.Uint64()
+	}
 	f.Fuzz(func(t *testing.T, kind byte, body []byte) {
-		a := opened(t)
+		a, before := opened(t), allocated()
 		defer a.close()
+		defer func() { require.Less(t, allocated()-before, uint64(300<<20)) }() // zstd's largest window, and some
+		a.server.MariaDB, a.server.Variables = kind >= byte(replication.MARIADB_ANNOTATE_ROWS_EVENT), map[string]string{"gtid_mode": "ON"}
 		a.maps[0] = &TableMap{}
 		tx := a.open
 		if feed(a, replication.EventType(kind), 0, body) == nil {

@@ -77,23 +77,16 @@ func (s *source) advance(ctx context.Context, c *cursor, t *binlog.Transaction) 
 func forgetAll(catalog *schema.Catalog) *schema.Catalog {
 	blank := schema.NewCatalog()
 	for name, t := range catalog.Tables {
-		blank.Tables[name] = forgotten(t)
+		blank.Tables[name] = t.Forgotten()
 	}
 	return blank
-}
-
-// forgotten returns a table of unknown definition. Its old foreign keys still say which tables to watch.
-func forgotten(t *schema.Table) *schema.Table {
-	unknown := schema.NewTable(t.Name)
-	unknown.ForeignKeys = t.ForeignKeys
-	return unknown
 }
 
 // forget marks one table of a cursor as unknown.
 func (c *cursor) forget(name schema.Name) {
 	if t := c.catalog.Tables[name]; t.Known() {
 		c.catalog = c.catalog.Clone()
-		c.catalog.Tables[name] = forgotten(t)
+		c.catalog.Tables[name] = t.Forgotten()
 	}
 }
 
@@ -144,7 +137,7 @@ func (s *source) learn(ctx context.Context, c *cursor) error {
 		case !touched[name]:
 			learned.Tables[name] = t
 		case !listed:
-			learned.Tables[name] = forgotten(t)
+			learned.Tables[name] = t.Forgotten()
 		}
 	}
 	for name, defaults := range present.Databases {

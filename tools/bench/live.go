@@ -85,8 +85,8 @@ func (b *bench) steady() {
 	defer daemon.End(syscall.SIGTERM)
 	b.share(n, 1, 0)
 	defer b.load(n, 200)()
-	for i := 1; i <= reports; i++ {
-		time.Sleep(*duration/reports - 10*time.Second)
+	for i, began := 0, time.Now(); i <= reports; i++ {
+		time.Sleep(time.Until(began.Add(*duration / reports * time.Duration(i))))
 		result := b.freshness(10 * time.Second)
 		_, mib := usage(daemon)
 		fmt.Printf("%v: daemon %d MiB; KiB of open versions, cdcd's own tables, the server's catalogs: %s; %s\n", *duration/reports*time.Duration(i), mib,

@@ -23,7 +23,7 @@ var (
 	only     = flag.String("only", "", "the only shapes or peers to run, with commas between")
 	suites   = map[string]func(*bench){
 		"peers": (*bench).peers, "capture": (*bench).capture, "fresh": (*bench).fresh, "steady": (*bench).steady,
-		"year": (*bench).year, "commands": (*bench).commands, "shapes": (*bench).shapes,
+		"year": (*bench).year, "commands": (*bench).commands, "shapes": (*bench).shapes, "scale": (*bench).scale,
 	}
 )
 
@@ -61,7 +61,7 @@ func main() {
 	}
 	for _, name := range names {
 		if suites[name] == nil {
-			log.Fatalf("no suite %q; there are peers, capture, fresh, steady, year, commands and shapes", name)
+			log.Fatalf("no suite %q; there are peers, capture, fresh, steady, year, commands, shapes and scale", name)
 		}
 	}
 	for _, name := range names {

@@ -56,6 +56,21 @@ func (b *bench) year() {
 	fmt.Printf("%-36s%7.2f ms\n", "a key's chain", median("SELECT * FROM bench.accounts_his WHERE id = 4242"))
 }
 
+// scale loads one large table, and plays an ordinary day and an interest day on it.
+func (b *bench) scale() {
+	n, first := *rows, time.Date(2024, 1, 1, 12, 0, 0, 0, time.UTC)
+	b.accounts(n)
+	for i, day := range []workload{
+		{"load", func() int { return n }},
+		{"ordinary", func() int { return b.share(n, 80, 4) }},
+		{"interest", func() int { return b.share(n, 4, 3) }},
+	} {
+		check(b.source.SetClock(first.AddDate(0, 0, i)))
+		b.catchUp(day.name, day.make())
+	}
+	b.agree(b.sink, "bench.accounts_current")
+}
+
 // commands times everything but run, on a small table and a large one.
 func (b *bench) commands() {
 	for _, n := range []int{1000, *rows} {

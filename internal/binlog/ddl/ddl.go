@@ -3,6 +3,7 @@
 package ddl
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -267,11 +268,7 @@ func (a *application) forget(name schema.Name) {
 	if !a.matters(name) {
 		return
 	}
-	unknown := schema.NewTable(name)
-	if was := a.catalog.Tables[name]; was != nil {
-		unknown.ForeignKeys = was.ForeignKeys
-	}
-	a.put(unknown, Rewritten)
+	a.put(cmp.Or(a.catalog.Tables[name], schema.NewTable(name)).Forgotten(), Rewritten)
 }
 
 func (a *application) remove(name schema.Name) {

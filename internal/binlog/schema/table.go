@@ -73,6 +73,13 @@ func (f *ForeignKey) Acts() bool { return f.OnDelete != "" || f.OnUpdate != "" }
 // NewTable returns a table of a new lineage, as yet unknown.
 func NewTable(name Name) *Table { return &Table{Name: name, Lineage: rand.Text()[:12]} }
 
+// Forgotten returns the table with an unknown definition. Its old foreign keys still say which tables to watch.
+func (t *Table) Forgotten() *Table {
+	unknown := NewTable(t.Name)
+	unknown.ForeignKeys = t.ForeignKeys
+	return unknown
+}
+
 // Known reports whether the table exists with a known definition.
 func (t *Table) Known() bool { return t != nil && t.Columns != nil }
 
