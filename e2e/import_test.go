@@ -86,7 +86,28 @@ func TestImportBesideReaders(t *testing.T) {
 		b.expect("SELECT id, n FROM app.t_as_of('"+day+"') ORDER BY id", fmt.Sprintf("1|0; 2|%d; 4|0", n))
 		b.expect("SELECT sum(opened), sum(opened - closed) FROM cdcd.day", fmt.Sprint(4+n, "|3"))
 	}
+	b.query("CREATE TABLE cdcd.t1_next ()") // as an import that is killed leaves it
+	b.once()
+	b.expect("SELECT to_regclass('cdcd.t1_next')", "NULL")
 	b.ok("verify")
+}
+
+func TestImportAgainUnderAnotherKey(t *testing.T) {
+	t.Parallel()
+	b := newBed(t)
+	b.exec("CREATE TABLE t (id INT PRIMARY KEY, a INT NOT NULL)", "INSERT INTO t VALUES (1,1), (2,2)")
+	b.once()
+	b.ok("import", "app.t", b.write("2020-02-26.csv", "id,a\n1,5\n2,5\n"))
+	for _, step := range [][3]string{
+		{"DROP PRIMARY KEY, ADD PRIMARY KEY (a)", "id,a\n1,5\n", "1|5"},
+		{"DROP PRIMARY KEY, ADD k INT AUTO_INCREMENT PRIMARY KEY", "id,a,k\n1,6,1\n", "1|6"},
+	} {
+		b.nextDay()
+		b.exec("ALTER TABLE t " + step[0])
+		b.once()
+		b.ok("import", "app.t", b.write("2020-02-26.csv", step[1]))
+		b.expect("SELECT id, a FROM app.t_as_of('2020-02-26')", step[2])
+	}
 }
 
 func importBed(t *testing.T) *bed {

@@ -50,6 +50,9 @@ func (s *settings) project(t *schema.Table) (*view, error) {
 			return nil, stopf("column %s has the unsupported type %s; change its type, or list it under \"exclude:\"", c.Name, c.Type)
 		}
 		column := change.Column{ID: c.ID, Name: c.Name, Type: c.Target(), Ignored: c.Called(s.Ignore)}
+		if c.Kind() == schema.Decimal {
+			column.Scale = c.Scale
+		}
 		if fill, ok := value.Default(nil, c); ok && c.Default != nil {
 			column.Fill = fill
 		}

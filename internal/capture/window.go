@@ -99,14 +99,15 @@ func (w *window) pass(ctx context.Context, t *binlog.Transaction) (*obstacle, er
 	return worst, err
 }
 
-// fits reports whether a later definition still holds the view's columns as the same types, and its key unique.
+// fits reports whether a later definition still holds the view's columns as the same types, and its key unique and spelt the same.
 func (w *window) fits(later *schema.Table) bool {
 	if w.view == nil || !w.at.catalog.Understood(later.Name) || !w.view.shape.Unenforced && !later.Unique(w.view.keyIDs()) {
 		return false
 	}
 	return !slices.ContainsFunc(w.view.shape.Columns, func(c change.Column) bool {
 		i := later.Index(c.ID)
-		return i < 0 || later.Columns[i].Target() != c.Type
+		return i < 0 || later.Columns[i].Target() != c.Type ||
+			c.Type == change.Numeric && later.Columns[i].Scale != c.Scale && slices.Contains(w.view.keyIDs(), c.ID)
 	})
 }
 

@@ -38,7 +38,7 @@ func (t Type) Holds(other Type) bool {
 	return false
 }
 
-// Bytewise reports whether two values of the type are equal only if their fields are, as 0 and -0 are not.
+// Bytewise reports whether two values of the type are, within one shape, equal only if their fields are, as 0 and -0 are not.
 func (t Type) Bytewise() bool { return t != Real && t != Double && t != JSONB }
 
 // Column is a source column as the stream carries it.
@@ -48,6 +48,8 @@ type Column struct {
 	Name    string
 	Type    Type
 	Ignored bool `json:",omitempty"`
+	// Scale is a DECIMAL's. Another one spells the same key differently, so it makes another shape.
+	Scale int `json:",omitempty"`
 	// Fill is the row field that older rows show if the column is new to them; nil is NULL.
 	Fill []byte `json:",omitempty"`
 }

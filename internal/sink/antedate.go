@@ -68,6 +68,16 @@ func (s splice) swap(ctx context.Context) error {
 	return nil
 }
 
+// dropStrays removes the new partitions of imports that did not finish. None is under way while the lane is held.
+func (a *Applier) dropStrays(ctx context.Context) error {
+	strays, err := a.exec(ctx, fmt.Sprintf(`SELECT stray FROM cdcd.target, to_regclass('cdcd.t' || id || '_next') stray
+		WHERE (pipeline, lane) = (%s, %d) AND stray IS NOT NULL`, literal(a.pipeline), a.Number))
+	for _, name := range strays.texts() {
+		a.queue("DROP TABLE " + name)
+	}
+	return err
+}
+
 // awaitSnapshots reports whether the snapshots that are open now have ended in time. They would find the new partition empty.
 func (s *Sink) awaitSnapshots(ctx context.Context) (bool, error) {
 	// Vacuum has no user, and a daemon that waits for this transaction starts afresh after it.

@@ -45,6 +45,9 @@ func (s *Sink) Applier(ctx context.Context, lane int) (*Applier, error) {
 		a.tables, err = s.tables(ctx)
 	}
 	if err == nil {
+		err = a.dropStrays(ctx)
+	}
+	if err == nil {
 		err = s.run(ctx, "COMMIT")
 	}
 	if err != nil {

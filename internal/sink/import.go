@@ -64,7 +64,7 @@ func (m *Import) Start() string { return m.First }
 func (m *Import) stageRows(given []int) {
 	m.given = given
 	m.begin("READ COMMITTED")
-	m.queue("SET LOCAL TimeZone = "+literal(m.Shape.Options.Zone),
+	m.queue("SET LOCAL TimeZone = "+literal(m.Shape.Options.Zone), "SET LOCAL idle_in_transaction_session_timeout = 0",
 		m.sql(`CREATE TEMPORARY TABLE pg_temp.given ON COMMIT DROP AS
 			SELECT {stored}, {from} AS "cdcd from", {from} AS "cdcd until", 0::bigint AS "cdcd line" FROM {table} LIMIT 0`))
 }
@@ -108,18 +108,17 @@ func (m *Import) Abandon(ctx context.Context) error {
 
 // Check refuses rows in hand that repeat or lack a key. It names them by their lines, if they have any.
 func (m *Import) Check(ctx context.Context) error {
-	nulls := each(m.Shape.Key, " OR ", func(i int) string { return identifier(m.live(i).Name) + " IS NULL" })
 	// The index finds out faster than a query, and serves the comparison with the history too.
 	failure, err := m.try(ctx, m.sql("CREATE UNIQUE INDEX ON pg_temp.given ({key})"))
 	if err != nil {
 		return err
 	} else if failure == nil {
-		if r, err := m.exec(ctx, "SELECT FROM pg_temp.given WHERE "+nulls+" LIMIT 1"); err != nil || r.affected == 0 {
+		if r, err := m.exec(ctx, "SELECT FROM pg_temp.given WHERE "+m.sql("{null key} LIMIT 1")); err != nil || r.affected == 0 {
 			return err
 		}
 	}
 	r, err := m.exec(ctx, m.sql(`SELECT concat_ws(', ', {key}), count(*), coalesce(min("cdcd line"), 0), coalesce(max("cdcd line"), 0)
-		FROM pg_temp.given GROUP BY {key} HAVING count(*) > 1 OR {nulls} ORDER BY 4 LIMIT 1`, "{nulls}", nulls))
+		FROM pg_temp.given GROUP BY {key} HAVING count(*) > 1 OR {null key} ORDER BY 4 LIMIT 1`))
 	if err != nil || len(r.rows) == 0 {
 		return err
 	}

@@ -179,9 +179,11 @@ func (a *Applier) adopt(ctx context.Context, h headStart) error {
 		return nil
 	} else if <-h.done == nil {
 		a.begun = h.parts
-	} else if err := a.run(ctx, "ROLLBACK"); err != nil {
-		return fmt.Errorf("sink: %w", err)
+		return nil
 	}
+	// In one message, so that a pooler does not give the connection to the next head start.
+	a.beginWriting(a.Number)
+	a.later, a.begun = slices.Insert(a.later, 0, "ROLLBACK"), map[*change.Step]*part{}
 	return nil
 }
 

@@ -101,11 +101,10 @@ func (m *Import) Adopt(ctx context.Context, z Zipper, given []int, from []string
 		m.queue(`UPDATE pg_temp.given SET "cdcd until" = "cdcd until" + 1 WHERE "cdcd until" < '2099-01-01'`)
 	}
 	faults, err = query[Fault](ctx, m.Sink, m.sql(`SELECT fault, count(*), min("cdcd key") FROM `+chain+`, LATERAL (SELECT CASE
-		WHEN "cdcd from" IS NULL OR {nulls} THEN 'NULL keys or beginnings'
+		WHEN "cdcd from" IS NULL OR {null key} THEN 'NULL keys or beginnings'
 		WHEN "cdcd from" >= "cdcd until" THEN 'empty versions'
 		WHEN "cdcd previous" >= '2099-01-01' AND "cdcd until" >= '2099-01-01' THEN 'two open versions'
-		WHEN "cdcd from" < "cdcd previous" THEN 'overlapping versions' END AS fault) f WHERE fault IS NOT NULL GROUP BY 1 ORDER BY 1`,
-		"{nulls}", each(m.Shape.Key, " OR ", func(i int) string { return identifier(m.live(i).Name) + " IS NULL" })))
+		WHEN "cdcd from" < "cdcd previous" THEN 'overlapping versions' END AS fault) f WHERE fault IS NOT NULL GROUP BY 1 ORDER BY 1`))
 	if err != nil || len(faults) > 0 {
 		return 0, 0, faults, err
 	}

@@ -32,8 +32,8 @@ const freshSQL = `
 // A version that the new ones do not repeat keeps only its parts outside the periods. The later part keeps its surrogate key.
 const cutSQL = `
 	WITH cut AS (
-		DELETE FROM {table} o USING pg_temp.disputed c
-		WHERE {c is o} AND {o overlaps} AND NOT EXISTS (SELECT FROM pg_temp.fresh c WHERE {c repeats o}) RETURNING o.*)
+		DELETE FROM {table} o {which}
+		AND {o overlaps} AND NOT EXISTS (SELECT FROM pg_temp.fresh c WHERE {c repeats o}) RETURNING o.*)
 	INSERT INTO {table} ({all} {id}, {from}, {to}, {current})
 	SELECT {all} {earlier id}, {from}, {a end}, false FROM cut o WHERE {from} < {a}
 	UNION ALL
@@ -67,8 +67,9 @@ func (s splice) commit(ctx context.Context) (added int64, err error) {
 	s.month(s.end(s.from))
 	s.month(s.end(s.until))
 	s.words = s.vocabulary()
-	occupied, err := s.exec(ctx, s.sql("ANALYZE pg_temp.given ({key})"),
-		fmt.Sprintf("SELECT FROM cdcd.day WHERE target = %d AND day < '%s' AND opened > 0 LIMIT 1", s.id, s.calendar.Day(s.until).Date()))
+	// Logical replication would not follow a new partition.
+	occupied, err := s.exec(ctx, s.sql("ANALYZE pg_temp.given ({key})"), fmt.Sprintf(`SELECT FROM pg_publication
+		UNION ALL SELECT FROM cdcd.day WHERE target = %d AND day < '%s' AND opened > 0 LIMIT 1`, s.id, s.calendar.Day(s.until).Date()))
 	if err != nil {
 		return 0, err
 	} else if occupied.affected == 0 && s.uniform {
@@ -90,7 +91,11 @@ func (s splice) commit(ctx context.Context) (added int64, err error) {
 
 func (s splice) replace(ctx context.Context) (int64, error) {
 	s.dispute("SELECT * FROM {table} o WHERE {o overlaps}", "{given repeats o}")
-	if s.queue(s.spell(cutSQL)); !s.uniform {
+	s.queue(s.spell(cutSQL, "{which}", s.sql("USING pg_temp.disputed c WHERE {c is o}")))
+	if s.Keyed != "" { // versions from before the present key may lack it, or share it
+		s.queue(s.spell(cutSQL, "{which}", s.sql("WHERE {null key}")))
+	}
+	if !s.uniform || s.Keyed != "" {
 		s.queue(s.spell(repeatedSQL))
 	}
 	added, err := s.exec(ctx, s.spell(joinEarlierSQL), s.spell(joinLaterSQL, "{o may join}", "true"))

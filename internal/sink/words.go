@@ -54,6 +54,7 @@ func (t *table) prepare() (err error) {
 		"{values}", each(all, ", ", t.value)+", s.raw_values",
 		"{assign}", assign,
 		"{key}", each(t.Shape.Key, ", ", name),
+		"{null key}", "("+each(t.Shape.Key, " OR ", func(i int) string { return name(i) + " IS NULL" })+")",
 		"{stored}", stored(""), "{c stored}", stored("c."),
 		"{o is s}", each(t.Shape.Key, " AND ", func(i int) string { return "o." + name(i) + " = " + t.value(i) }),
 		"{old is s}", each(t.Shape.Key, " AND ", func(i int) string { return "old." + name(i) + " = " + t.value(i) }),
