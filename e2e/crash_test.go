@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"math/rand/v2"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -161,6 +162,30 @@ func TestBacklogOfLargeBatches(t *testing.T) {
 		b.query("GRANT TEMPORARY ON DATABASE " + b.name + " TO cdcd")
 		b.judge(false)
 	})
+}
+
+// Whatever the statistics say, a batch reads only the rows that it changes.
+func TestBatchesLookRowsUp(t *testing.T) {
+	t.Parallel()
+	for _, key := range []string{"id", "name", "name, id"} {
+		b := newBed(t)
+		b.exec("CREATE TABLE t (id INT NOT NULL, name VARCHAR(9) NOT NULL, n INT, was INT PRIMARY KEY)")
+		b.fill("t", 5000, "i, i, 0, i")
+		b.once()
+		b.exec("ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (" + key + ")")
+		b.once()
+		b.query("ALTER TABLE cdcd.t1_open SET (autovacuum_enabled = false); ANALYZE cdcd.t1_open")
+		must(testbed.Query(b.pg.URL("postgres", b.name), "UPDATE pg_class SET reltuples = 0 WHERE relname IN ('t1_open', 'cdcd_t1_0')"))
+		read := func() int {
+			b.await("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND usename = 'cdcd'", "1")
+			return must(strconv.Atoi(b.query("SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE relname = 't1_open'")))
+		}
+		before := read()
+		b.nextDay()
+		b.exec("UPDATE t SET n = 1 WHERE was <= 20", "DELETE FROM t WHERE was > 4990", "INSERT INTO t VALUES (0, '', 0, 0)")
+		b.once()
+		require.InDelta(t, 250, read()-before, 230, key)
+	}
 }
 
 func TestDaemonInALongBatchIsRunning(t *testing.T) {

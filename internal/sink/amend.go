@@ -79,9 +79,7 @@ const maxAmended = 500
 func (p pass) matched() string {
 	t := p.table
 	return t.sql("FROM {amend} k JOIN {open} o ON {on} WHERE k.pass = {number}", "{number}", fmt.Sprint(p.number),
-		"{on}", each(indexes(len(p.match)), " AND ", func(n int) string {
-			return fmt.Sprintf("%s = k.was[%d]::%s", p.before(p.match[n]), n+1, t.live(p.match[n]).Type)
-		}))
+		"{on}", t.lookUp("o", p.match, func(n int) string { return fmt.Sprintf("k.was[%d]::%s", n+1, t.live(p.match[n]).Type) }))
 }
 
 func (p pass) before(i int) string { return "o." + identifier(p.table.live(i).Name) }

@@ -144,12 +144,17 @@ func stagedColumns(shape *change.Shape) string {
 	}) + "raw_values jsonb"
 }
 
+// stageList leaves the collation to the history's columns, so that their index serves whichever they have.
+func (t *table) stageList() string {
+	return stagedColumns(&change.Shape{Columns: t.Shape.Columns})
+}
+
 // createStage makes the tables that hold rows only within a transaction.
 func (t *table) createStage() {
 	order := map[bool]string{true: ", seq bigint GENERATED ALWAYS AS IDENTITY"}[t.mode() == change.Append]
 	t.queue(t.sql("DROP TABLE IF EXISTS {stage}"),
 		t.sql("CREATE UNLOGGED TABLE {stage} ({list}, op smallint, number bigint{order}) WITH (autovacuum_enabled = false)",
-			"{list}", stagedColumns(t.Shape), "{order}", order),
+			"{list}", t.stageList(), "{order}", order),
 		t.sql("CREATE UNLOGGED TABLE IF NOT EXISTS {amend} (pass integer, was text[], becomes text[])"))
 	t.staged = 0
 }

@@ -24,24 +24,24 @@ const updateSQL = `
 	WITH was AS (
 		UPDATE {open} o SET {assign}, {from} = greatest(o.{from}, {period}) {version}
 		FROM {stage} s {old}
-		WHERE s.op <> 2 AND {o is s} AND {changed}
+		WHERE s.op <> 2 AND {s finds o} AND {changed}
 		RETURNING old.{from} < {period} AS "cdcd closes", old.*),
 	closed AS (
 		INSERT INTO {closed} ({stored}, {from}, {to}, {current})
 		SELECT {stored}, {from}, {end}, false FROM was WHERE "cdcd closes")
 	SELECT count(*), count(*) FILTER (WHERE "cdcd closes") FROM was`
 
-// A key without an open version opens one.
+// A key without an open version opens one. The OFFSET keeps the planner from scanning the whole index instead.
 const insertSQL = `
 	INSERT INTO {open} ({columns} {bounds})
 	SELECT {values} {opening} FROM {stage} s
-	WHERE s.op <> 2 AND NOT EXISTS (SELECT FROM {open} o WHERE {o is s})`
+	WHERE s.op <> 2 AND NOT EXISTS (SELECT FROM {open} o WHERE {o is s} OFFSET 0)`
 
 // A row that is back to what it was before this period gets its earlier version back.
 const reopenSQL = `
 	WITH undone AS (
 		SELECT o.ctid AS opened, c.ctid AS closed
-		FROM {stage} s JOIN {open} o ON {o is s},
+		FROM {stage} s JOIN {open} o ON {s finds o},
 		LATERAL (SELECT ctid FROM {closed} c WHERE {c is o} AND c.{to} = {end} AND NOT {c differs from o} LIMIT 1) c
 		WHERE s.op <> 2 AND o.{from} = {period}),
 	earlier AS (DELETE FROM {closed} c USING undone WHERE c.ctid = undone.closed RETURNING undone.opened AS "cdcd opened", c.*)
@@ -89,7 +89,7 @@ func (t *table) changes(ctx context.Context, step *change.Step) error {
 		upserts, deletes = upserts-left.affected, deletes+left.affected
 	}
 	if t.Shape.Unenforced {
-		twice, err := t.exec(ctx, t.sql("SELECT FROM {stage} s WHERE op = 5 OR op = 1 AND EXISTS (SELECT FROM {open} o WHERE {o is s}) LIMIT 1"))
+		twice, err := t.exec(ctx, t.sql("SELECT FROM {stage} s WHERE op = 5 OR op = 1 AND EXISTS (SELECT FROM {open} o WHERE {o is s} OFFSET 0) LIMIT 1"))
 		if err != nil {
 			return err
 		} else if twice.affected > 0 {
@@ -102,14 +102,14 @@ func (t *table) changes(ctx context.Context, step *change.Step) error {
 // merge applies the stage: first its deletes, then its other rows.
 func (t *table) merge(ctx context.Context, period change.Period, upserts, deletes int64) error {
 	if deletes > 0 {
-		if err := t.close(ctx, period, "USING {stage} s WHERE s.op = 2 AND {o is s}"); err != nil {
+		if err := t.close(ctx, period, "USING {stage} s WHERE s.op = 2 AND {s finds o}"); err != nil {
 			return err
 		}
 	}
 	if upserts == 0 {
 		return nil
 	} else if t.mode() == change.Current {
-		r, err := t.exec(ctx, t.sql("UPDATE {open} o SET {assign} FROM {stage} s WHERE s.op <> 2 AND {o is s} AND {o differs from s at all}"))
+		r, err := t.exec(ctx, t.sql("UPDATE {open} o SET {assign} FROM {stage} s WHERE s.op <> 2 AND {s finds o} AND {o differs from s at all}"))
 		if err == nil && r.affected < upserts {
 			r, err = t.exec(ctx, t.sql(insertSQL, t.opening(period)...))
 			t.tally(period).opened += r.affected
@@ -151,7 +151,7 @@ func (t *table) opening(period change.Period) []string {
 	}
 	old, changed := "", t.sql("{o differs from s}")
 	if t.version < 18 { // RETURNING has no old row of its own
-		old = t.sql("JOIN {open} old ON {old is s}")
+		old = t.sql("JOIN {open} old ON {s finds old}")
 	}
 	if slices.ContainsFunc(t.Shape.Columns, func(c change.Column) bool { return c.Ignored }) {
 		changed = t.sql("({o differs from s} OR o.{from} = {period} AND {o differs from s at all})", "{period}", from)

@@ -153,7 +153,7 @@ func (s *Sink) runAhead(ctx context.Context, parts map[*change.Step]*part) error
 		if err := t.prepare(); err != nil {
 			return err
 		}
-		s.queue(t.sql("CREATE TEMPORARY TABLE {stage} ({list}, op smallint, number bigint) ON COMMIT DROP", "{list}", stagedColumns(t.Shape)))
+		s.queue(t.sql("CREATE TEMPORARY TABLE {stage} ({list}, op smallint, number bigint) ON COMMIT DROP", "{list}", t.stageList()))
 		if err := t.changes(ctx, &p.free); err != nil {
 			return err
 		}

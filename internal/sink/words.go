@@ -57,7 +57,8 @@ func (t *table) prepare() (err error) {
 		"{null key}", "("+each(t.Shape.Key, " OR ", func(i int) string { return name(i) + " IS NULL" })+")",
 		"{stored}", stored(""), "{c stored}", stored("c."),
 		"{o is s}", each(t.Shape.Key, " AND ", func(i int) string { return "o." + name(i) + " = " + t.value(i) }),
-		"{old is s}", each(t.Shape.Key, " AND ", func(i int) string { return "old." + name(i) + " = " + t.value(i) }),
+		"{s finds o}", t.lookUp("o", t.Shape.Key, func(n int) string { return t.value(t.Shape.Key[n]) }),
+		"{s finds old}", t.lookUp("old", t.Shape.Key, func(n int) string { return t.value(t.Shape.Key[n]) }),
 		"{c is o}", each(t.Shape.Key, " AND ", func(i int) string { return "c." + name(i) + " = o." + name(i) }),
 		"{o differs from s}", t.differs("o", "s", t.value, false),
 		"{o differs from s at all}", t.differs("o", "s", t.value, true),
@@ -88,6 +89,20 @@ func (t *table) sql(statement string, extra ...string) string {
 		}
 	}
 	return out.String()
+}
+
+// lookUp is the condition that some indexed columns hold values, the nth of which a function spells. It is
+// no plain equality, with which stale statistics can make the planner scan the values once for every row.
+func (t *table) lookUp(alias string, columns []int, value func(n int) string) string {
+	return each(indexes(len(columns)), " AND ", func(n int) string {
+		form := "%s = %s"
+		if len(columns) == 1 && t.version >= 18 { // a little faster, but older planners overrate its cost
+			form = "%s BETWEEN %[2]s AND %[2]s"
+		} else if n == 0 {
+			form = "%s = ANY (ARRAY[%s])"
+		}
+		return fmt.Sprintf(form, alias+"."+identifier(t.live(columns[n]).Name), value(n))
+	})
 }
 
 // value is a column of s as the history holds it.
