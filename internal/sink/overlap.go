@@ -69,9 +69,8 @@ func Overlap[T any](ctx context.Context, a *Applier, items <-chan T, batch func(
 				next.begin(ahead, a, a.divide(batch(item), present, tables))
 			}
 		})
-		if err := a.adopt(ctx, start); err != nil {
-			return err
-		} else if err := apply(current); err != nil {
+		a.adopt(start)
+		if err := apply(current); err != nil {
 			return err
 		}
 	}
@@ -174,17 +173,16 @@ func (h *headStart) close() {
 
 // adopt waits for a head start on the applier's connection. One that has failed is undone, so that
 // its steps are applied in full, and fail again in their turn if the cause is in them.
-func (a *Applier) adopt(ctx context.Context, h headStart) error {
+func (a *Applier) adopt(h headStart) {
 	if h.parts == nil {
-		return nil
+		return
 	} else if <-h.done == nil {
 		a.begun = h.parts
-		return nil
+		return
 	}
 	// In one message, so that a pooler does not give the connection to the next head start.
 	a.beginWriting(a.Number)
 	a.later, a.begun = slices.Insert(a.later, 0, "ROLLBACK"), map[*change.Step]*part{}
-	return nil
 }
 
 // rest returns what a head start has left of a step.

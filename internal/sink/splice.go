@@ -70,11 +70,9 @@ func (s splice) commit(ctx context.Context) (added int64, err error) {
 	// Logical replication would not follow a new partition.
 	occupied, err := s.exec(ctx, s.sql("ANALYZE pg_temp.given ({key})"), fmt.Sprintf(`SELECT FROM pg_publication
 		UNION ALL SELECT FROM cdcd.day WHERE target = %d AND day < '%s' AND opened > 0 LIMIT 1`, s.id, s.calendar.Day(s.until).Date()))
-	if err != nil {
-		return 0, err
-	} else if occupied.affected == 0 && s.uniform {
+	if err == nil && occupied.affected == 0 && s.uniform {
 		added, err = s.prepend(ctx)
-	} else {
+	} else if err == nil {
 		added, err = s.replace(ctx)
 	}
 	if err != nil {
