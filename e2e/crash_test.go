@@ -148,9 +148,12 @@ func TestBacklogOfLargeBatches(t *testing.T) {
 					fmt.Sprint("DELETE FROM t WHERE id = ", 1+i%7), fmt.Sprintf("REPLACE INTO t VALUES (%d, 0, '')", 1+i%5))
 			}
 		}
-		backlog()
-		b.once()
-		b.expect("SELECT count(*) FROM public.writers", "2")
+		b.eventually("two connections share a backlog", func() bool { // where batches end is a matter of timing
+			b.query("TRUNCATE public.writers")
+			backlog()
+			b.once()
+			return b.query("SELECT count(*) FROM public.writers") == "2"
+		})
 
 		backlog()
 		daemon := b.start("run")

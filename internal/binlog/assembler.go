@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -57,20 +56,13 @@ func (a *assembler) close() {
 	}
 }
 
-const hugeEvent = 32 << 20
-
-// HandleEvent keeps its error, because the syncer passes on only the text.
-func (a *assembler) HandleEvent(e *BinlogEvent) (err error) {
+// take keeps its error, because the syncer passes on only the text.
+func (a *assembler) take(e *BinlogEvent) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil { // go-mysql's decoders trust their input
 			err = fmt.Errorf("source: cannot decode the event before %s:%d: %v", a.at.File, a.at.Offset, cause)
 		}
 		a.err = err
-		if len(e.RawData) > hugeEvent {
-			// The library reads into a buffer that doubles, and the next such event must not find it still there.
-			*e = BinlogEvent{Header: e.Header}
-			debug.FreeOSMemory()
-		}
 	}()
 	return a.handleOuter(e)
 }

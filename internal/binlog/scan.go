@@ -1,6 +1,7 @@
 package binlog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -62,14 +63,14 @@ func (s *Server) Scan(ctx context.Context, from Position, until *Position, visit
 func (s *Server) dump(ctx context.Context, from Position, a *assembler) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	dialed := false
+	dialed, in := false, &intake{assembler: a}
 	syncer := replication.NewBinlogSyncer(replication.BinlogSyncerConfig{
 		// Readers that share an ID evict each other.
 		ServerID: 1<<30 + rand.Uint32N(1<<30),
 		Flavor:   flavor(s.MariaDB), Host: s.host, User: s.user, Password: s.password, TLSConfig: s.tls,
 		RawModeEnabled: true, VerifyChecksum: true, DisableRetrySync: true, DiscardGTIDSet: true,
 		HeartbeatPeriod: 500 * time.Millisecond, ReadTimeout: stallTimeout / 3,
-		SynchronousEventHandler: a, EventCacheCount: 1,
+		SynchronousEventHandler: in, EventCacheCount: 1,
 		Logger: slog.New(slog.DiscardHandler),
 		// Closing would dial again to KILL a connection ID, which by then may be another session's.
 		Dialer: func(_ context.Context, network, address string) (net.Conn, error) {
@@ -84,6 +85,7 @@ func (s *Server) dump(ctx context.Context, from Position, a *assembler) error {
 			return socket, err
 		},
 		Option: func(c *client.Conn) error {
+			in.conn = c
 			// Back-pressure must not make the server hang up.
 			_, err := c.Execute("SET net_write_timeout = 86400")
 			return errors.Join(err, s.checkSame(c))
@@ -115,7 +117,7 @@ func (s *Server) dump(ctx context.Context, from Position, a *assembler) error {
 	case canceled != nil:
 		return canceled
 	}
-	return s.explainDump(err)
+	return s.explainDump(cmp.Or(in.err, err))
 }
 
 // explainDump sorts out error 1236, which servers give for every fault of a position.
