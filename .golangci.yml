@@ -41,7 +41,7 @@ linters:
           files: ["**/internal/change/**", "**/internal/chain/**", "!$test"]
           list-mode: strict
           allow: [bytes$, cmp$, crypto/sha256$, embed$, encoding/binary$, encoding/json$, errors$, fmt$, hash/maphash$,
-                  io/fs$, maps$, regexp$, slices$, strings$, text/template$, time$, cdcd/internal/change$, cdcd/internal/chain]
+                  io/fs$, iter$, maps$, regexp$, slices$, strings$, text/template$, time$, cdcd/internal/change$, cdcd/internal/chain]
         planning:
           files: ["**/internal/capture/cascade/**", "**/internal/capture/projection/**", "**/internal/capture/schedule/**", "!$test"]
           list-mode: strict

@@ -88,7 +88,7 @@ func TestWhatCannotChangeOnAHistory(t *testing.T) {
 	b.fails(1, "check", "was built with Asia/Shanghai")
 	b.config["timezone"], b.config["name"] = "Asia/Shanghai", "second"
 	b.fails(3, "run --once", "this pipeline does not own it")
-	b.query("DELETE FROM cdcd.target WHERE pipeline = 'second'; UPDATE cdcd.format SET version = 3")
+	b.query("DELETE FROM cdcd.target WHERE branch = 'second'; UPDATE cdcd.format SET version = 3")
 	b.fails(1, "run --once", "format 3", "newer release")
 	require.Equal(t, before, b.digest())
 }

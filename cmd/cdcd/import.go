@@ -22,7 +22,8 @@ func (a *app) importCommand() *cobra.Command {
 		Example: `  cdcd import app.users users_2026-01-*.csv.gz
   cdcd import app.users --increments users_delta_*.tsv
   cdcd import app.users --from-table ods.users_daily --day-column dt
-  cdcd import app.users --zipper dws.user_his`,
+  cdcd import app.users --zipper dws.user_his
+  cdcd import dw.orders_his --shard east/shop_00.orders orders_2026-01-*.csv`,
 		Args: cobra.MinimumNArgs(1),
 	}
 	f := c.Flags()
@@ -36,6 +37,8 @@ func (a *app) importCommand() *cobra.Command {
 	f.StringVar(&r.FromColumn, "from-column", "", "the `COLUMN` in which its versions begin, if it has no usual name")
 	f.StringVar(&r.ToColumn, "to-column", "", "the `COLUMN` in which they end")
 	f.StringVar(&r.Interval, "interval", "", "half-open or closed, if its chains do not show which")
+	f.StringVar(&r.Shard, "shard", "", "in a merged history, the shard of all the rows, or a `NAME` for a table from before")
+	f.StringVar(&r.ShardColumn, "shard-column", "", "the `COLUMN` that holds each row's shard, if it has another name")
 	f.StringArrayVar(&r.Reading.Skip, "skip-column", nil, "pass over this `COLUMN` of the input; may be repeated")
 	f.StringVar(&null, "null", "", "the `TEXT` with which a file writes NULL, if it does not show")
 	f.StringVar(&r.Reading.Escapes, "escapes", "", "yes or no: whether a backslash escapes the next character")
@@ -43,6 +46,7 @@ func (a *app) importCommand() *cobra.Command {
 	f.StringVar(&r.Reading.DateOrder, "date-order", "", "dmy or mdy, for dates that end with the year")
 	f.BoolVar(&r.Reading.DecimalComma, "decimal-comma", false, "numbers are written as 12,50")
 	c.MarkFlagsMutuallyExclusive("from-table", "zipper", "day")
+	c.MarkFlagsMutuallyExclusive("shard", "shard-column")
 	c.MarkFlagsMutuallyExclusive("zipper", "increments")
 	c.RunE = a.operate(func(ctx context.Context, o *ops.Operator, args []string) error {
 		r.Table, r.Files, r.Day = args[0], args[1:], day.String()

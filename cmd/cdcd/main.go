@@ -45,7 +45,9 @@ func main() {
 // app is what every command shares.
 type app struct {
 	configFile string
-	out, err   io.Writer
+	// sources holds those that --source names.
+	sources  []string
+	out, err io.Writer
 	// started is set once the command line has been accepted.
 	started bool
 }
@@ -127,7 +129,9 @@ func (a *app) operate(act action) runE { return a.monitored(withoutMonitor(act))
 func (a *app) read(act action) runE { return a.configured(config.LoadForReader, withoutMonitor(act)) }
 
 // monitored is operate for an action that needs the monitor too.
-func (a *app) monitored(act monitoredAction) runE { return a.configured(config.Load, act) }
+func (a *app) monitored(act monitoredAction) runE { return a.configured(a.loadConfig, act) }
+
+func (a *app) loadConfig(file string) (*config.Config, error) { return config.Load(file, a.sources...) }
 
 func withoutMonitor(act action) monitoredAction {
 	return func(ctx context.Context, o *ops.Operator, _ *monitor.Monitor, args []string) error {

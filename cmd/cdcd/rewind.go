@@ -33,7 +33,7 @@ func (a *app) rewindCommand() *cobra.Command {
 	return c
 }
 
-func (a *app) printRewind(plan []ops.Rewound, day *dayFlag, done bool) {
+func (a *app) printRewind(plan []*ops.Rewound, day *dayFlag, done bool) {
 	line := "%s: would remove %s, and reopen %d"
 	summary := "Nothing has changed. The log can give %s and the days after it again; add --yes to rewind."
 	if done {

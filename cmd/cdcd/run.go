@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
-	"cdcd/internal/config"
 	"cdcd/internal/monitor"
 	"cdcd/internal/ops"
 	"cdcd/internal/pipeline"
@@ -28,7 +28,8 @@ func (a *app) runCommand() *cobra.Command {
 
 func (a *app) captureCommand() *cobra.Command {
 	return a.daemon(&cobra.Command{
-		Use: "capture", Short: "The first half of run: from MySQL to Kafka", Example: "  cdcd capture",
+		Use: "capture", Short: "The first half of run: from MySQL to Kafka",
+		Example: "  cdcd capture\n  cdcd capture --source east    # on a machine beside that source",
 	}, role{captures: true, run: (*pipeline.Daemon).Capture})
 }
 
@@ -56,9 +57,11 @@ func (a *app) daemon(c *cobra.Command, r role) *cobra.Command {
 	if r.applies {
 		c.Flags().BoolVar(&d.Reseed, "reseed", false, "begin a new stream in Kafka from the position in PostgreSQL")
 	}
+	c.Flags().StringSliceVar(&a.sources, "source", nil, "run only the source with this `NAME`; may be repeated")
 	c.Args = cobra.NoArgs
 	c.RunE = a.monitored(func(ctx context.Context, o *ops.Operator, m *monitor.Monitor, _ []string) error {
 		d.Config, d.Log, d.Observer, d.Reconfigured = o.Config, o.Log, m, m.Reconfigure
+		d.Choose(a.sources)
 		var sink *monitor.StatusReader
 		if r.applies {
 			sink = &monitor.StatusReader{Status: o.Status, Activity: o.Activity}
@@ -78,13 +81,15 @@ func (a *app) daemon(c *cobra.Command, r role) *cobra.Command {
 		case err != nil:
 			return err
 		case !r.applies:
-			return leftBehindError(leftByCapture(d))
+			return leftBehindError(d.LeftBehind())
 		}
 		current, err := o.Status(ctx)
 		if err != nil {
 			return err
 		}
-		return leftBehindError(current.Tables)
+		return leftBehindError(slices.DeleteFunc(current.Tables, func(t status.Table) bool {
+			return len(a.sources) > 0 && !slices.Contains(a.sources, t.Server)
+		}))
 	})
 	return c
 }
@@ -110,21 +115,13 @@ func (a *app) reloadOnHangup(ctx context.Context, d *pipeline.Daemon) (stop func
 }
 
 func (a *app) reload(d *pipeline.Daemon) {
-	cfg, err := config.Load(a.configFile)
+	cfg, err := a.loadConfig(a.configFile)
 	if err == nil {
 		err = d.Reload(cfg)
 	}
 	if err != nil {
 		d.Log.Error("the new configuration is refused, and the old one stays in force", "error", err)
 	}
-}
-
-// leftByCapture lists the tables that are stopped or waiting, for a process that cannot ask the sink.
-func leftByCapture(d *pipeline.Daemon) (tables []status.Table) {
-	for _, s := range d.LeftBehind {
-		tables = append(tables, status.Table{Source: s.Source, State: s.State, Reason: s.Reason, Waiting: s.Waits})
-	}
-	return tables
 }
 
 // leftBehindError names each table that is stopped or waiting, with its cause, or is nil.
@@ -135,7 +132,7 @@ func leftBehindError(tables []status.Table) error {
 		case t.Faulty():
 			causes = append(causes, stoppedError([]status.Table{t}))
 		case t.Waiting:
-			causes = append(causes, fmt.Errorf("%s is left behind: %s", t.Source, t.Reason))
+			causes = append(causes, fmt.Errorf("%s is left behind: %s", t.Label(), t.Reason))
 		}
 	}
 	if causes == nil {
@@ -148,7 +145,7 @@ func leftBehindError(tables []status.Table) error {
 func stoppedError(stopped []status.Table) error {
 	var causes []error
 	for _, t := range stopped {
-		causes = append(causes, fmt.Errorf("%s is stopped: %s", t.Source, t.Reason))
+		causes = append(causes, fmt.Errorf("%s is stopped: %s", t.Label(), t.Reason))
 	}
 	if causes == nil {
 		return nil

@@ -11,7 +11,8 @@ import (
 func (a *app) showCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "show TABLE KEY…", Short: "Print one key's chain",
-		Long: "Print the versions of one key, oldest first. A star marks each value that differs from the version before.",
+		Long: "Print the versions of one key, oldest first. A star marks each value that differs from the version before.\n" +
+			"In a merged history they are those of every shard, unless TABLE names one.",
 		Example: `  cdcd show app.users 42
   cdcd show app.order_lines 1001 3    # a key of two columns
   cdcd show app.ledger -- -7`,

@@ -44,7 +44,7 @@ func describe(wrong []ops.Verdict) error {
 		case v.State == change.Stopped:
 			causes = append(causes, stoppedError([]status.Table{v.Table}))
 		case v.Differs():
-			causes = append(causes, fmt.Errorf("%s differs from the source; run cdcd verify --repair", v.Source))
+			causes = append(causes, fmt.Errorf("%s differs from the source; run cdcd verify --repair", v.Label()))
 		default:
 			causes = append(causes, fmt.Errorf("%s has broken chains, so something else has written to it; "+
 				"run cdcd rewind to a day before that, or correct the rows by hand", v.Source))
@@ -76,7 +76,7 @@ func (a *app) repair(ctx context.Context, o *ops.Operator, wrong []ops.Verdict) 
 	}
 	var tables []string
 	for _, v := range wrong {
-		tables = append(tables, v.Name)
+		tables = append(tables, v.Reference())
 	}
 	return a.verify(ctx, o, tables)
 }
@@ -91,12 +91,14 @@ var differenceKinds = []struct{ kind, words string }{
 func (a *app) printVerdict(v ops.Verdict) {
 	const examples = 5
 	switch {
+	case v.Merged != nil:
+		a.printMerged(v)
 	case v.Skipped != "":
-		a.print("%s: not compared: %s", v.Source, v.Skipped)
+		a.print("%s: not compared: %s", v.Label(), v.Skipped)
 	case v.Sound():
-		a.print("%s: ok, %s", v.Source, monitor.Count(v.Rows, "row"))
+		a.print("%s: ok, %s", v.Label(), monitor.Count(v.Rows, "row"))
 	default:
-		a.print("%s: %s at the source", v.Source, monitor.Count(v.Rows, "row"))
+		a.print("%s: %s at the source", v.Label(), monitor.Count(v.Rows, "row"))
 	}
 	for _, k := range differenceKinds {
 		var keys []string
@@ -113,5 +115,21 @@ func (a *app) printVerdict(v ops.Verdict) {
 	}
 	for _, fault := range v.Faults {
 		a.print("  %s: %d, as at key (%s)", fault.Kind, fault.Count, shorten(printable(fault.Key)))
+	}
+}
+
+func (a *app) printMerged(v ops.Verdict) {
+	compared := monitor.Count(v.Rows, "row") + " in " + monitor.Count(int64(v.Merged.Compared), "shard")
+	switch {
+	case v.Merged.Wrong > 0:
+		a.print("%s: %s compared; %s not sound", v.Source, compared, monitor.Count(int64(v.Merged.Wrong), "shard"))
+	case v.Sound():
+		a.print("%s: ok, %s", v.Source, compared)
+	default:
+		a.print("%s: %s", v.Source, compared)
+	}
+	if v.Merged.Shared > 0 {
+		a.print("  %s open in more than one shard, such as (%s)",
+			monitor.Count(v.Merged.Shared, "key"), shorten(printable(v.Merged.SharedKey)))
 	}
 }

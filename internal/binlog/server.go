@@ -67,7 +67,8 @@ func Connect(ctx context.Context, endpoint config.Endpoint) (*Server, error) {
 		'version', 'server_uuid', 'server_id', 'log_bin', 'binlog_format', 'binlog_row_image', 'binlog_row_metadata',
 		'gtid_mode', 'binlog_order_commits', 'log_slave_updates', 'log_replica_updates', 'lower_case_table_names',
 		'group_replication_group_name', 'binlog_expire_logs_seconds', 'expire_logs_days', 'time_zone',
-		'system_time_zone', 'explicit_defaults_for_timestamp', 'rds_release_date')`)
+		'system_time_zone', 'explicit_defaults_for_timestamp', 'rds_release_date',
+		'server_uid', 'hostname', 'port', 'datadir')`)
 	if err != nil {
 		s.Close()
 		return nil, err

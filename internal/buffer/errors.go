@@ -41,8 +41,9 @@ func (t *Topic) broken(partition int, format string, args ...any) error {
 
 // ownedBy refuses a topic that another pipeline writes to.
 func (t *Topic) ownedBy(pipeline string) error {
-	return change.Refuse("kafka: topic %s belongs to the pipeline %q, not %q; give each pipeline a topic of its own",
-		t.name, pipeline, t.pipeline)
+	return notOurs{change.Refuse(
+		"kafka: topic %s belongs to the pipeline %q, not %q; give each pipeline a topic of its own",
+		t.name, pipeline, t.pipeline)}
 }
 
 // ErrExpired is wrapped by the error for an offset that retention has passed.

@@ -176,8 +176,8 @@ func (t *Topic) checkOwner(ctx context.Context) error {
 		}
 	}
 	if used {
-		return change.Refuse("kafka: topic %s holds another program's records, and cdcd leaves it alone; "+
-			"name a topic of cdcd's own under kafka.topic", t.name)
+		return notOurs{change.Refuse("kafka: topic %s holds another program's records, and cdcd leaves it alone; "+
+			"name a topic of cdcd's own under kafka.topic", t.name)}
 	}
 	return nil
 }

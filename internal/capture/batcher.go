@@ -2,6 +2,7 @@ package capture
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -10,8 +11,8 @@ import (
 )
 
 const (
-	// batchSize bounds the memory of one batch.
-	batchSize = 12 << 20
+	// batchMemory bounds that of one batch of each source together.
+	batchMemory = 12 << 20
 	// catchUpSize is the size at which feeds that are catching up or being read stop adding to one, while others
 	// are live.
 	catchUpSize = 1 << 20
@@ -39,6 +40,13 @@ type batcher struct {
 	last    sentBatch
 	// resumed holds the feeds that the next batch takes back from the sink.
 	resumed []change.FeedID
+	// listed describes the last Listed that was sent.
+	listed struct {
+		targets int
+		day     change.Period
+	}
+	// size is the most memory of one batch.
+	size int
 }
 
 type sentBatch struct {
@@ -54,7 +62,7 @@ func (b *batcher) flushDelay(ticked, discovered bool) time.Duration {
 	pending := &b.ledger.pending
 	waited := time.Since(b.last.sent)
 	switch {
-	case pending.Size() >= batchSize, b.ledger.endsBatch, b.resumed != nil:
+	case pending.Size() >= b.size, b.ledger.endsBatch, b.resumed != nil:
 		return 0 // and the send holds the stream back
 	case len(b.out) == cap(b.out):
 		return busyDelay
@@ -63,7 +71,7 @@ func (b *batcher) flushDelay(ticked, discovered bool) time.Duration {
 			return 0
 		}
 		return idleDelay
-	case pending.Size() >= max(batchSize/6, 2*b.last.size):
+	case pending.Size() >= max(b.size/6, 2*b.last.size):
 		return 0 // a backlog's first batches are small, so that the sink can begin
 	case b.clock.inBacklog() || len(b.clock.unreached) > 0 && !discovered:
 		return max(0, backlogDelay-waited)
@@ -81,18 +89,45 @@ func (b *batcher) stateMoved() bool {
 
 // flush sends the pending steps, with the statuses and the state that they leave. It comes between transactions.
 func (b *batcher) flush(ctx context.Context) error {
+	store := b.ledger.store
+	state, stirred := change.State{}, b.ledger.stirred || minute(store.Cursors[front].Time) != b.last.minute
+	if stirred {
+		b.addStatuses()
+		if err := store.saveSources(state); err != nil {
+			return err
+		}
+	}
+	changed, err := store.save()
+	if err != nil {
+		return err
+	}
+	maps.Copy(state, changed)
+	b.ledger.endsBatch, b.ledger.stirred = false, false
+	return b.send(ctx, &change.Batch{State: state, Listed: b.newlyListed()})
+}
+
+func (b *batcher) addStatuses() {
 	for _, f := range b.ledger.store.all() {
 		if b.hasNewStatus(f) {
 			f.Status = b.status(f)
 			b.ledger.pending.Add(change.Step{Kind: change.KindSetStatus, Feed: f.Target, Status: new(f.Status)})
 		}
 	}
-	state, err := b.ledger.store.save()
-	if err != nil {
-		return err
+}
+
+// newlyListed returns a batch's Listed, which is empty unless a day has ended or more shards have been discovered.
+func (b *batcher) newlyListed() map[string]string {
+	store, days := b.ledger.store, b.ledger.days()
+	day := days.Complete(days.Period(store.Cursors[front].Time))
+	if len(store.merging.Listed) == b.listed.targets && day == b.listed.day {
+		return nil
 	}
-	b.ledger.endsBatch = false
-	return b.send(ctx, &change.Batch{State: state})
+	b.listed.targets, b.listed.day = len(store.merging.Listed), day
+	listed := map[string]string{}
+	for _, target := range store.merging.Listed {
+		listed[target] = day.Date()
+	}
+	return listed
 }
 
 func (b *batcher) hasNewStatus(f *Feed) bool { return !f.parked && b.status(f) != f.Status }
@@ -113,7 +148,11 @@ func (b *batcher) send(ctx context.Context, batch *change.Batch) error {
 		return err
 	}
 	for i := range steps {
-		steps[i].Group = b.ledger.store.feeds[steps[i].Feed].Group
+		f := b.ledger.store.feeds[steps[i].Feed]
+		steps[i].Group = f.Group
+		if steps[i].Schema != nil && f.isShard() {
+			steps[i].Shard = new(f.Shard)
+		}
 	}
 	batch.Steps = steps
 

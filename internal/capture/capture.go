@@ -9,6 +9,7 @@
 //   - snapshots reads tables in the background.
 //   - follower turns each transaction into steps.
 //   - clock completes days, confirmer checks what DDL did, and rechecker looks for changes that the binlog lacks.
+//   - membership decides when shards come and go, and peers holds the source against the pipeline's others.
 //   - batcher sends the steps, with the state that they leave.
 //
 // They share the ledger. Package mysql does all their talking to the source.
@@ -41,12 +42,18 @@ type Options struct {
 	// Both are for a pipeline without Kafka.
 	Parked    map[change.FeedID]change.Trouble
 	Handovers <-chan Handover
+	// Redefined, if set, is told of each parked feed whose table has had DDL, which may have been the fix.
+	Redefined func(change.FeedID)
 	// Mispredicted holds the DDL after which the sink has found a history to differ from its samples.
 	Mispredicted map[change.Misprediction]bool
 	// Contradicted, if set, returns the latest episode of contradictions of each feed that has had any.
 	Contradicted func() map[change.FeedID]int64
 	// Lanes is the number of independent appliers.
 	Lanes int
+	// Peers, if set, returns the states of the pipeline's other sources.
+	Peers func(context.Context) ([]change.State, error)
+	// Sharing is the number of sources that the process captures, which divide its memory.
+	Sharing int
 }
 
 // Run captures from a stored state until ctx ends or, with Once, until it has caught up.
@@ -58,7 +65,7 @@ func Run(
 	if err != nil {
 		return err
 	}
-	source, err := mysql.Open(ctx, cfg)
+	source, err := mysql.Open(ctx, cfg.KeepMerged(store.mergedHistories()))
 	if err != nil {
 		return err
 	}
@@ -94,14 +101,16 @@ type loop struct {
 	goal      mysql.Position
 	handovers <-chan Handover
 
-	registry  *registry
-	scheduler *scheduler
-	snapshots *snapshots
-	follower  *follower
-	clock     *clock
-	confirmer *confirmer
-	rechecker *rechecker
-	batcher   *batcher
+	registry   *registry
+	scheduler  *scheduler
+	snapshots  *snapshots
+	follower   *follower
+	clock      *clock
+	confirmer  *confirmer
+	rechecker  *rechecker
+	batcher    *batcher
+	membership *membership
+	peers      *peers
 }
 
 func newLoop(
@@ -109,7 +118,6 @@ func newLoop(
 	out chan<- *change.Batch,
 ) *loop {
 	l := &loop{ledger: shared, source: source, group: group, once: options.Once, goal: first.Head}
-	l.clock = newClock(shared, first)
 	l.handovers = options.Handovers
 	l.registry = &registry{
 		ledger:      shared,
@@ -118,9 +126,15 @@ func newLoop(
 		unencodable: options.Unencodable,
 		parked:      maps.Clone(options.Parked),
 		newSource:   options.NewSource,
+		redefined:   options.Redefined,
 		kept:        map[change.FeedID]func(){},
 		unknown:     map[schema.Name]bool{},
+		hadHistory:  shared.store.mergedHistories(),
+		groups:      map[string]int{},
 	}
+	l.membership = &membership{ledger: shared, registry: l.registry}
+	l.peers = &peers{ledger: shared, source: source, read: options.Peers}
+	l.clock = newClock(shared, l.membership, first)
 	l.rechecker = &rechecker{ledger: shared, source: source, clock: l.clock, contradicted: options.Contradicted}
 	l.confirmer = &confirmer{
 		ledger:       shared,
@@ -139,14 +153,16 @@ func newLoop(
 		reports:   make(chan snapshotReport),
 	}
 	l.scheduler = &scheduler{
-		ledger:    shared,
-		source:    source,
-		group:     group,
-		snapshots: l.snapshots,
-		registry:  l.registry,
-		lanes:     max(1, options.Lanes),
+		ledger:     shared,
+		source:     source,
+		group:      group,
+		snapshots:  l.snapshots,
+		registry:   l.registry,
+		membership: l.membership,
+		lanes:      max(1, options.Lanes),
 	}
 	l.batcher = &batcher{ledger: shared, source: source, clock: l.clock, out: out}
+	l.batcher.size = max(catchUpSize, batchMemory/max(1, options.Sharing))
 	l.batcher.samples.beginBatch(time.Now())
 	l.follower = &follower{
 		ledger:     shared,
@@ -154,6 +170,7 @@ func newLoop(
 		clock:      l.clock,
 		registry:   l.registry,
 		batcher:    l.batcher,
+		membership: l.membership,
 		translator: source.NewTranslator(),
 		nets:       map[*Feed]*mysql.NetRows{},
 	}
@@ -161,6 +178,9 @@ func newLoop(
 }
 
 func (l *loop) run(ctx context.Context) error {
+	if err := l.peers.introduce(ctx); err != nil {
+		return err
+	}
 	if err := l.registry.resume(ctx); err != nil {
 		return err
 	}
@@ -182,6 +202,12 @@ func (l *loop) run(ctx context.Context) error {
 			return err
 		}
 		finished := l.once && l.finished()
+		if finished || ticked && time.Since(l.clock.began) > vetAfter {
+			if err := l.peers.vet(ctx); err != nil {
+				return err
+			}
+			l.ledger.stirred = true
+		}
 		delay := l.batcher.flushDelay(ticked, l.registry.discovered)
 		if finished || delay == 0 {
 			if err := l.batcher.flush(ctx); err != nil {
@@ -198,9 +224,11 @@ func (l *loop) run(ctx context.Context) error {
 
 // next waits for something to happen, and deals with it.
 func (l *loop) next(ctx context.Context, ticks <-chan mysql.Tick, flushDue <-chan time.Time) (ticked bool, err error) {
-	tracks := l.scheduler.tracks
+	tracks, wasStirred := l.scheduler.tracks, l.ledger.stirred
+	l.ledger.stirred = true
 	select {
 	case t := <-tracks[0].stream.Transactions:
+		l.ledger.stirred = wasStirred
 		return false, l.drain(ctx, tracks[0], t)
 	case t := <-l.catchUp(1):
 		return false, l.drain(ctx, tracks[1], t)
@@ -209,16 +237,14 @@ func (l *loop) next(ctx context.Context, ticks <-chan mysql.Tick, flushDue <-cha
 	case tick := <-ticks:
 		return true, l.onTick(ctx, tick)
 	case report := <-l.snapshotReports():
-		if purged := l.snapshots.receive(report); purged != nil {
-			return false, l.registry.skipPurged(ctx, purged.Cursor)
-		}
-		return false, nil
+		return false, l.onSnapshotReport(ctx, report)
 	case found := <-l.confirmer.findings:
 		l.confirmer.receive(found)
 		return false, nil
 	case handover := <-l.handovers:
 		return false, l.onHandover(ctx, handover)
 	case <-flushDue:
+		l.ledger.stirred = wasStirred
 		return false, nil
 	case <-ctx.Done():
 		return false, ctx.Err()
@@ -249,7 +275,7 @@ func (l *loop) hasLiveFeeds() bool { return !l.once && len(l.scheduler.front().i
 // batchLimit returns the size up to which a track may fill a batch. The feeds at the front wait for that batch too.
 func (l *loop) batchLimit(t *track) int {
 	if t.id == front || !l.hasLiveFeeds() {
-		return batchSize
+		return l.batcher.size
 	}
 	return catchUpSize
 }
@@ -279,6 +305,18 @@ func (l *loop) drain(ctx context.Context, track *track, t *mysql.Transaction) er
 	}
 }
 
+func (l *loop) onSnapshotReport(ctx context.Context, report snapshotReport) error {
+	f := report.job.feed
+	endsFirstLoad := report.step == nil && report.err == nil && f.job == report.job && !f.Loaded
+	if purged := l.snapshots.receive(report); purged != nil {
+		return l.registry.skipPurged(ctx, purged.Cursor)
+	}
+	if endsFirstLoad && l.scheduler.startNext(ctx, f) {
+		l.ledger.replan = false // nothing but this report has asked for it
+	}
+	return nil
+}
+
 func (l *loop) onTick(ctx context.Context, tick mysql.Tick) error {
 	if tick.Logging != l.clock.latest.Logging {
 		return errLoggingChanged
@@ -301,10 +339,10 @@ func (l *loop) onHandover(ctx context.Context, handover Handover) error {
 	if err := l.batcher.flush(ctx); err != nil {
 		return err
 	}
-	for id, state := range handover.Feeds {
+	for id, position := range handover.Feeds {
 		delete(l.confirmer.evidence, id)
 		l.batcher.resumed = append(l.batcher.resumed, id)
-		if err := l.registry.takeBack(ctx, id, state); err != nil {
+		if err := l.registry.takeBack(ctx, id, position); err != nil {
 			return err
 		}
 	}

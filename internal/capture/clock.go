@@ -20,8 +20,9 @@ const (
 // moves only on evidence: a commit whose time can be believed, or a tick that proves that no earlier commit is to
 // come. Where a commit cannot be given its own day, the days concerned become a gap.
 type clock struct {
-	ledger *ledger
-	began  time.Time
+	ledger     *ledger
+	membership *membership
+	began      time.Time
 
 	// unreached holds the oldest and the newest of the ticks that the stream has yet to reach. Keeping the oldest
 	// lets a stream that is always a little behind reach one.
@@ -35,8 +36,10 @@ type clock struct {
 	anyUndated bool
 }
 
-func newClock(l *ledger, first mysql.Tick) *clock {
-	return &clock{ledger: l, began: time.Now(), unreached: []mysql.Tick{first}, latest: first, anyUndated: true}
+func newClock(l *ledger, m *membership, first mysql.Tick) *clock {
+	return &clock{
+		ledger: l, membership: m, began: time.Now(), unreached: []mysql.Tick{first}, latest: first, anyUndated: true,
+	}
 }
 
 // keepTicking samples the source until ctx ends.
@@ -81,7 +84,7 @@ func (c *clock) reachTick() bool {
 	}
 	tick := c.unreached[0]
 	c.unreached = c.unreached[1:]
-	c.ledger.store.NotDurable = tick.NotDurable
+	c.ledger.store.NotDurable, c.ledger.stirred = tick.NotDurable, true
 	if mysql.Ahead(tick.Clock) {
 		c.setStalled(mysql.ClockAhead)
 		return true
@@ -91,10 +94,12 @@ func (c *clock) reachTick() bool {
 		now := tick.CompleteBefore.Add(-tickMargin)
 		c.settleUndated(now)
 		if now.After(running.Time) {
+			c.membership.beforeTime(front, now)
 			c.ledger.noteDayStart(now)
 			running.Time = now
 		}
 	}
+	c.membership.onCaughtUp()
 	days := c.ledger.days()
 	newDay := days.Period(tick.Time.Add(-tickMargin)) > days.Period(running.Time)
 	c.unproven = tick.Replica && tick.Stalled == "" && newDay

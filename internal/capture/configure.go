@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -29,17 +30,38 @@ func (s *store) configure(cfg *config.Config) error {
 func (s *store) configureFeed(f *Feed, cfg *config.Config) error {
 	f.calendar = chain.Calendar{Zone: cfg.Zone, Grain: f.Options.Grain}
 	entries := cfg.Select(f.Source.Database, f.Source.Table)
-	if own := slices.IndexFunc(entries, func(entry config.Table) bool { return entry.Into == f.Target }); own >= 0 {
+	isOwn := func(entry config.Table) bool { return projection.FeedID(f.Source, &entry) == f.Target }
+	own := slices.IndexFunc(entries, isOwn)
+	if own >= 0 {
+		s.setSkipped(f, false)
 		return s.reconfigure(f, &entries[own], cfg)
 	}
-	// An entry that takes the place of this one under another name would leave the history behind.
-	replaced := slices.ContainsFunc(entries, func(entry config.Table) bool {
-		return s.feeds[entry.Into] == nil && entry.Mode == f.Options.Mode
-	})
-	if replaced && f.Loaded && !f.Status.Unconfigured {
-		return refuseChange(f, "into")
+	skipping := cfg.Skipping(f.Source.Database, f.Source.Table)
+	if own = slices.IndexFunc(skipping, isOwn); own >= 0 && f.isShard() {
+		s.setSkipped(f, true)
+		f.entry = &skipping[own] // it keeps its rules, since other ones would have it read again
+		return nil
+	}
+	if !f.Loaded || f.Status.Unconfigured || own >= 0 || f.Skipped {
+		return nil
+	}
+	for _, entry := range entries {
+		switch {
+		case entry.Merged && entry.Into == f.Target:
+			return refuseMerging(f, cfg.SourceName)
+		// An entry that takes the place of this one under another name would leave the history behind.
+		case s.feeds[projection.FeedID(f.Source, &entry)] == nil && entry.Mode == f.Options.Mode:
+			return refuseChange(f, "into")
+		}
 	}
 	return nil
+}
+
+// refuseMerging is for a feed of a source, whose history the configuration would now merge.
+func refuseMerging(f *Feed, source string) error {
+	return config.Errorf(`%s: the existing history %s has no shard column, and its entry could now send it more than one `+
+		`table; give the entry "from: [%s]" and a target of its own, or merge into a new history with another "into:" `+
+		`(cdcd import --zipper can copy the past across)`, f.Source, f.Target, cmp.Or(source, "NAME"))
 }
 
 // reconfigure gives a feed the rules of its entry. If they select other rows or columns, followNewRules must follow.
@@ -161,5 +183,5 @@ func (r *registry) skipToNamedColumns(ctx context.Context, f *Feed, table *schem
 func refuseChange(f *Feed, option string) error {
 	return config.Errorf(`%s: "%s:" cannot change on the existing history %s; change it back, or keep that entry and `+
 		`list the table again with the new option and another "into:" (cdcd import --zipper can copy the past across)`,
-		f.Source, option, f.Target)
+		f.Source, option, change.HistoryOf(f.Target))
 }

@@ -104,6 +104,7 @@ func (c *confirmer) confirm(ctx context.Context, t *track) error {
 			continue // it has more DDL to come
 		}
 		delete(c.evidence, f.Target)
+		c.ledger.stirred = true
 		if evidence.Inconclusive {
 			f.confirmAfter = time.Now().Add(lockedRetry)
 			continue
@@ -193,11 +194,12 @@ func (r evidenceRequest) gather(ctx context.Context) (map[change.FeedID]*mysql.E
 	wanted := map[change.FeedID]projection.Projector{}
 	for _, name := range lookahead.Redefined() {
 		for _, entry := range r.source.Config.Select(name.Database, name.Table) {
-			projector, exists := r.known[entry.Into]
+			id := projection.FeedID(name, &entry)
+			projector, exists := r.known[id]
 			if !exists {
 				projector = projection.Projector{Rules: projection.NewRules(name, &entry, r.zone), Privacy: r.privacy}
 			}
-			wanted[entry.Into] = projector
+			wanted[id] = projector
 		}
 	}
 	for _, id := range r.due {

@@ -1,6 +1,9 @@
 package capture
 
 import (
+	"slices"
+
+	"cdcd/internal/capture/projection"
 	"cdcd/internal/chain"
 	"cdcd/internal/change"
 	"cdcd/internal/config"
@@ -28,7 +31,7 @@ func Reread(
 	}
 	for id, doubt := range feeds {
 		f, firstDay := s.feeds[id], doubt.FirstDay
-		if f == nil {
+		if f == nil || f.Skipped {
 			continue
 		}
 		calendar := chain.Calendar{Zone: cfg.Zone, Grain: f.Options.Grain}
@@ -44,8 +47,9 @@ func Reread(
 			order.Since = min(order.Since, calendar.First(firstDay))
 		}
 		if doubt.Unloaded {
-			order = snapshotOrder{Reason: "first load", Restates: doubt.Stuck}
-			f.record = record{Rules: f.Rules, Layout: f.Layout, Group: f.Group}
+			f.record = f.unloaded()
+			order = f.firstLoad(calendar, s.Cursors[front].Time)
+			order.Restates = doubt.Stuck
 		}
 		f.orderSnapshot(order)
 		f.forgetSent()
@@ -57,25 +61,42 @@ func Reread(
 	return s.saveEdit()
 }
 
-// Forget returns the changes to a state that remove some feeds, and the steps that drop their histories. A feed that
-// is still configured then begins as a new one.
-func Forget(stored change.State, ids []change.FeedID) (*change.Batch, error) {
+// Forget returns the changes to a state that remove some feeds, and the steps of some Order that drop their histories.
+// A feed that is still configured then begins as a new one.
+func Forget(cfg *config.Config, stored change.State, ids []change.FeedID, order int64) (*change.Batch, error) {
 	s, err := loadStore(stored)
 	if err != nil {
 		return nil, err
 	}
 	batch := &change.Batch{}
+	var statuses []change.Step
 	for _, id := range ids {
-		step := change.Step{Kind: change.KindForget, Feed: id}
-		if f := s.feeds[id]; f != nil {
+		step, f := change.Step{Kind: change.KindForget, Feed: id, Order: order}, s.feeds[id]
+		if f != nil {
 			step.Group = f.Group
 		}
 		batch.Steps = append(batch.Steps, step)
 		s.release(id)
-		s.remove(id)
+		if f == nil || !s.loadsAgain(cfg, f) {
+			s.remove(id)
+			continue
+		}
+		// It is part of the new history's first load, of which no day may complete without it.
+		f.record = f.unloaded()
+		f.Layout, f.Shard.Joins = nil, ""
+		status := &change.Status{Source: f.Source.String(), State: change.Loading, Reason: "first load", Shard: f.Shard}
+		statuses = append(statuses, change.Step{Kind: change.KindSetStatus, Feed: id, Group: f.Group, Status: status})
 	}
+	batch.Steps = append(batch.Steps, statuses...)
 	batch.State, err = s.saveEdit()
 	return batch, err
+}
+
+// loadsAgain reports whether a feed is a shard that exists, and that its entry still merges.
+func (s *store) loadsAgain(cfg *config.Config, f *Feed) bool {
+	isOwn := func(entry config.Table) bool { return projection.FeedID(f.Source, &entry) == f.Target }
+	return f.isShard() && s.Cursors[front].Catalog.Tables[f.Source] != nil &&
+		slices.ContainsFunc(cfg.Select(f.Source.Database, f.Source.Table), isOwn)
 }
 
 // forgetSent has a feed's schema and status sent again.

@@ -1,6 +1,8 @@
 package capture
 
 import (
+	"slices"
+
 	"cdcd/internal/binlog/schema"
 	"cdcd/internal/capture/projection"
 	"cdcd/internal/change"
@@ -22,6 +24,7 @@ func NewExclusions(cfg *config.Config, stored change.State) (*Exclusions, error)
 	if err != nil {
 		return nil, err
 	}
+	cfg = cfg.KeepMerged(s.mergedHistories())
 	s.useConfig(cfg)
 	s.privacy() // built now, so that the methods only read
 	return &Exclusions{config: cfg, store: s}, nil
@@ -35,13 +38,15 @@ func (e *Exclusions) lookUp(id change.FeedID) (projection.Projector, *schema.Tab
 		rules.Source = feed.Source
 		table = e.store.cursorOf(feed).Catalog.Tables[feed.Source]
 	} else {
-		rules.Source.Database, rules.Source.Table = e.config.SourceOf(id)
+		rules.Source = TableOf(e.config, id)
 	}
 	if table == nil {
 		table = schema.NewTable(rules.Source)
 	}
-	for _, entry := range e.config.Select(rules.Source.Database, rules.Source.Table) {
-		if entry.Into == id {
+	source := rules.Source
+	entries := slices.Concat(e.config.Skipping(source.Database, source.Table), e.config.Select(source.Database, source.Table))
+	for _, entry := range entries {
+		if entry.Into == change.HistoryOf(id) {
 			rules.Exclude, rules.Reveal = entry.Exclude, entry.Reveal
 		}
 	}
@@ -71,4 +76,14 @@ func (e *Exclusions) Columns(id change.FeedID, sent *change.Schema) []int {
 		}
 	}
 	return excluded
+}
+
+// TableOf returns the source table of a feed, for those who have only its ID.
+func TableOf(cfg *config.Config, id change.FeedID) (name schema.Name) {
+	if _, table := change.SplitFeed(id); table != "" {
+		name.Database, name.Table = config.SplitName(table)
+	} else {
+		name.Database, name.Table = cfg.SourceOf(id)
+	}
+	return name
 }

@@ -29,6 +29,8 @@ type Feed struct {
 	parked, tied bool
 	// wasParked is set if its record comes from the sink's parking, where it may have been stopped.
 	wasParked bool
+	// yields is set for a shard that is unlike most others, and so must not be the one that defines their history.
+	yields bool
 	// job is its snapshot, while that runs.
 	job *snapshotJob
 
@@ -59,6 +61,12 @@ type record struct {
 	// Group numbers feeds so that those tied by cascades share an applier.
 	Group  int `json:"Group"`
 	Cursor int `json:"Cursor"`
+
+	// Shard is zero unless the feed writes a merged history. Skipped is set while "skip:" is in force for it, and
+	// SwitchAt is the source's time, in Unix seconds, at which that is to change.
+	Shard    change.Shard `json:"Shard,omitzero"`
+	Skipped  bool         `json:"Skipped,omitempty"`
+	SwitchAt int64        `json:"SwitchAt,omitempty"`
 
 	// Loaded is set once the history has held the source's content.
 	Loaded bool `json:"Loaded"`
@@ -114,6 +122,8 @@ type snapshotOrder struct {
 	Contradicted bool `json:"Contradicted,omitempty"`
 	// Restates is set until a change.KindRestate step has announced it.
 	Restates bool `json:"Restates,omitempty"`
+	// Floats is set if any position in the period Since will do.
+	Floats bool `json:"Floats,omitempty"`
 	// Progress is nil until it has begun.
 	*mysql.Progress
 	// afterGoal is set if the cause came after the point at which a single run is to end.
@@ -160,6 +170,25 @@ func (p *plainColumns) of(table *schema.Table) []int {
 	return p.IDs
 }
 
+// unloaded returns the record of the same feed before its first load.
+func (r *record) unloaded() record {
+	return record{Rules: r.Rules, Layout: r.Layout, Group: r.Group, Shard: r.Shard}
+}
+
+func (f *Feed) isShard() bool { return f.Options.Merged() }
+
+// firstLoad returns the order for one. A shard that has appeared belongs to its history from that day on.
+func (r *record) firstLoad(calendar chain.Calendar, now time.Time) snapshotOrder {
+	if r.Shard.Joins == "" {
+		return snapshotOrder{Reason: "first load"}
+	}
+	order := snapshotOrder{Reason: "a new shard", Since: calendar.Period(now), Floats: true}
+	if joins := chain.ParseDay(r.Shard.Joins); joins < calendar.Day(order.Since) {
+		order.Since, order.Floats = calendar.First(joins), false
+	}
+	return order
+}
+
 func (f *Feed) wantsSnapshot() bool { return f.Snapshot != snapshotOrder{} }
 
 func (f *Feed) wantsRecheck() bool { return f.Recheck != recheck{} }
@@ -190,6 +219,9 @@ func (f *Feed) snapshotPeriod(at *mysql.Cursor) change.Period {
 // firstOpenPeriod returns the first period that may still change, or turn out to be a gap.
 func (f *Feed) firstOpenPeriod(at *mysql.Cursor) change.Period {
 	first := f.calendar.Period(at.Time)
+	if f.SwitchAt != 0 {
+		first = min(first, f.calendar.Period(time.Unix(f.SwitchAt, 0)))
+	}
 	for _, doubted := range []change.Period{f.Unconfirmed, f.Snapshot.Since, f.Snapshot.Checks.Since, f.Recheck.Since} {
 		if doubted != 0 {
 			first = min(first, doubted)

@@ -9,10 +9,12 @@ package capture
 //	streaming    → queued        the binlog does not spell a change out
 //	snapshotting → suspended     the table cannot be followed as it is, or is locked
 //	suspended    → queued        its pause is over, its table has had DDL, or there is news of excluded names
+//	any          → skipped       "skip:" comes into force for a shard
+//	skipped      → queued        it ceases to
 //	any          → ruledOut      the configuration or the source's settings rule it out, or the sink has parked it
 //	ruledOut     → any           the sink hands it back
 //
-// A feed in either of the last two keeps its cursor and any snapshot that it wants, and later goes on from there. The
+// A feed that is suspended or ruled out keeps its cursor and any snapshot that it wants, and later goes on from there. The
 // state is not stored: every start derives it from the record. Capture starts anew when the configuration or those
 // settings change.
 //
@@ -29,6 +31,8 @@ const (
 	snapshotting
 	// streaming takes changes from the binlog. It stays so if its table is dropped, since that may come back.
 	streaming
+	// skipped has closed its chains, and takes nothing.
+	skipped
 	// suspended could not be read, and will be tried again.
 	suspended
 	// ruledOut has a cause that lies outside capture.
@@ -51,6 +55,8 @@ const (
 	causeMayBeGone
 	foundRuledOut
 	handedBack
+	// switched follows a change of Skipped.
+	switched
 )
 
 // on moves the feed to its next state. The record must already show the event.
@@ -58,7 +64,9 @@ func (f *Feed) on(event feedEvent) {
 	switch {
 	case event == foundRuledOut:
 		f.state = ruledOut
-	case f.state == ruledOut && event != handedBack:
+	case f.state == ruledOut && event != handedBack && event != switched:
+	case f.Skipped:
+		f.state = skipped
 	case event == snapshotFailed:
 		f.state = suspended
 	case f.state == suspended && event != causeMayBeGone:

@@ -22,6 +22,7 @@ type follower struct {
 	clock      *clock
 	registry   *registry
 	batcher    *batcher
+	membership *membership
 	translator *mysql.Translator
 
 	// effects have been translated and not yet recorded. runs says whose they are.
@@ -54,6 +55,9 @@ func (w *follower) follow(ctx context.Context, t *mysql.Transaction) error {
 		if err := w.batcher.flush(ctx); err != nil {
 			return err
 		}
+	}
+	if w.membership.beforeTime(w.ledger.runningID, move.Time) {
+		w.ledger.index.rebuild()
 	}
 	w.clock.beforeCommit(move.Time)
 	before := running.Catalog
@@ -119,7 +123,7 @@ func (w *follower) followRows(ctx context.Context, t *mysql.Transaction) error {
 			return err
 		}
 		w.record()
-		if w.ledger.pending.Size() < batchSize {
+		if w.ledger.pending.Size() < w.batcher.size {
 			return nil
 		}
 		return w.batcher.flushPart(ctx)

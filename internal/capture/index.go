@@ -87,7 +87,7 @@ func (x *streamIndex) cascadeFeeds(table schema.Name) []cascade.Feed {
 func (x *streamIndex) noteExact() {
 	for _, f := range x.inexact {
 		if f.ExactFrom != nil && x.ledger.running.Position.Covers(*f.ExactFrom) {
-			f.ExactFrom = nil
+			f.ExactFrom, x.ledger.stirred = nil, true
 		}
 	}
 }

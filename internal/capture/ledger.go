@@ -30,6 +30,9 @@ type ledger struct {
 	endsBatch bool
 	// replan is set when the scheduler must run before the next transaction.
 	replan bool
+	// stirred is set when more has happened since the last batch than rows being followed, so that any feed may have
+	// another status.
+	stirred bool
 	// afterGoal is set once a single run is past the point at which it is to end.
 	afterGoal bool
 }
@@ -47,7 +50,7 @@ func (l *ledger) inStream(f *Feed) bool { return f.state == streaming && f.Curso
 
 // requestSnapshot takes a feed out of the stream, to be read as of its cursor.
 func (l *ledger) requestSnapshot(f *Feed, reason string) {
-	if f.wantsSnapshot() {
+	if f.wantsSnapshot() || f.Skipped {
 		return
 	}
 	f.orderSnapshot(snapshotOrder{Reason: reason, Since: l.period(f), Missed: true, afterGoal: l.afterGoal})

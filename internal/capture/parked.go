@@ -3,7 +3,6 @@ package capture
 import (
 	"cmp"
 	"encoding/json"
-	"maps"
 
 	"cdcd/internal/capture/mysql"
 	"cdcd/internal/change"
@@ -20,38 +19,79 @@ type parkedEntry struct {
 	Cursor *mysql.Cursor `json:"cursor,omitempty"`
 }
 
+// Parked is a feed's position, as the pipeline holds it.
+type Parked struct {
+	// Entry has only the feed's entry. Catalog has those of the catalog there, which the state has already. Feeds at one
+	// position share it.
+	Entry, Catalog change.State
+}
+
+// Needs reports whether an entry of the state must stay for the position, which may be nil.
+func (p *Parked) Needs(key string) bool {
+	return p != nil && (p.Entry[key] != nil || p.Catalog[key] != nil)
+}
+
+// cursor returns the position's, without its catalog, if there is one.
+func (p *Parked) cursor() *mysql.Cursor {
+	var entry parkedEntry
+	if p != nil {
+		for _, text := range p.Entry {
+			_ = json.Unmarshal(text, &entry) // Park has just made it
+		}
+	}
+	return entry.Cursor
+}
+
 // Handover tells a running capture that the sink has parked some feeds or, with Back, that they can go on.
 type Handover struct {
 	// Feeds holds what Park has returned for each, if anything.
-	Feeds map[change.FeedID]change.State
+	Feeds map[change.FeedID]*Parked
 	Back  bool
 	// Trouble is why they are parked.
 	Trouble change.Trouble
 }
 
-// Park returns the entries that keep a feed where a state has it: its own, and those of the catalog there, which the
-// state has already. If the feed is new, its rules come from later entries. If they lack it too, the result is nil.
-func Park(state, later change.State, id change.FeedID) (change.State, error) {
-	entry, err := entryOf(state, later, id)
-	if entry.Feed.Rules == nil || err != nil {
-		return nil, err
+// Park returns the positions that a state has for some feeds. If a feed is new, its rules come from later entries. If
+// they lack it too, its position is nil.
+func Park(state, later change.State, ids []change.FeedID) (map[change.FeedID]*Parked, error) {
+	var stored head
+	if state[headKey] != nil && json.Unmarshal(state[headKey], &stored) != nil {
+		return nil, damaged(headKey)
 	}
-	parked := change.State{}
-	if entry.Cursor != nil {
-		key := entry.Cursor.CatalogKey
-		for _, key := range append(piecesOf(state[key]), key) {
-			parked[key] = state[key]
+	positions, catalogs := map[change.FeedID]*Parked{}, map[string]change.State{}
+	for _, id := range ids {
+		entry, err := entryOf(&stored, state, later, id)
+		if err != nil {
+			return nil, err
 		}
+		positions[id] = nil
+		if entry.Feed.Rules == nil {
+			continue
+		}
+		text, err := json.Marshal(entry)
+		if err != nil {
+			return nil, err
+		}
+		positions[id] = &Parked{Entry: change.State{parkedPrefix + id: text}}
+		if entry.Cursor == nil {
+			continue
+		}
+		key := entry.Cursor.CatalogKey
+		if catalogs[key] == nil {
+			catalogs[key] = change.State{}
+			for _, part := range append(piecesOf(state[key]), key) {
+				catalogs[key][part] = state[part]
+			}
+		}
+		positions[id].Catalog = catalogs[key]
 	}
-	parked[parkedPrefix+id], err = json.Marshal(entry)
-	return parked, err
+	return positions, nil
 }
 
-func entryOf(state, later change.State, id change.FeedID) (entry parkedEntry, err error) {
+func entryOf(stored *head, state, later change.State, id change.FeedID) (entry parkedEntry, err error) {
 	if state[parkedPrefix+id] != nil {
 		return readParked(state, id)
 	}
-	var stored head
 	text, isNew := state[feedPrefix+id], false
 	if text == nil {
 		text, isNew = later[feedPrefix+id], true
@@ -62,21 +102,12 @@ func entryOf(state, later change.State, id change.FeedID) (entry parkedEntry, er
 	if json.Unmarshal(text, &entry.Feed) != nil {
 		return entry, damaged(feedPrefix + id)
 	}
-	if state[headKey] != nil && json.Unmarshal(state[headKey], &stored) != nil {
-		return entry, damaged(headKey)
-	}
 	entry.Cursor = cmp.Or(stored.Cursors[entry.Feed.Cursor], stored.Cursors[front])
 	if isNew {
-		entry.Feed = record{Rules: entry.Feed.Rules, Group: entry.Feed.Group}
+		entry.Feed = entry.Feed.unloaded()
+		entry.Feed.Layout = nil
 	}
 	return entry, nil
-}
-
-// ParkedEntry returns the one entry of a result of Park that the state does not have already.
-func ParkedEntry(parked change.State) change.State {
-	entry := maps.Clone(parked)
-	maps.DeleteFunc(entry, func(key string, _ []byte) bool { return isCatalogKey(key) })
-	return entry
 }
 
 func readParked(state change.State, id change.FeedID) (entry parkedEntry, err error) {
@@ -88,26 +119,42 @@ func readParked(state change.State, id change.FeedID) (entry parkedEntry, err er
 }
 
 // restoreParked puts the feed of an entry in the place of the one that the store has.
-func (s *store) restoreParked(id change.FeedID, state change.State) (*Feed, error) {
-	entry, err := readParked(state, id)
+func (s *store) restoreParked(id change.FeedID, position *Parked) (*Feed, error) {
+	entry, err := readParked(position.Entry, id)
 	if err != nil {
 		return nil, err
 	}
 	f := &Feed{record: entry.Feed, wasParked: true}
 	f.Cursor = front
-	if at := entry.Cursor; at != nil {
-		if s.catalogs.entries[at.CatalogKey] != nil {
-			err = s.catalogs.open(at)
-		} else {
-			at.Catalog, err = readCatalog(at.CatalogKey, func(key string) []byte { return state[key] })
-		}
-		if err != nil {
+	if entry.Cursor != nil && !f.Skipped {
+		if f.Cursor, err = s.restoreCursor(entry.Cursor, position.Catalog); err != nil {
 			return nil, err
 		}
-		f.Cursor = s.addCursor(at)
 	}
 	f.Status = change.Status{State: f.Status.State, Complete: f.Status.Complete} // so that it is sent again
 	f.on(restored)
 	s.add(f)
 	return f, nil
+}
+
+// restoreCursor enters a parked feed's, unless another has just brought the same. All the shards of a history may be
+// parked together. Its catalog may be in some entries that the store has given up.
+func (s *store) restoreCursor(at *mysql.Cursor, entries change.State) (id int, err error) {
+	text, _ := json.Marshal(at) // it has just been read
+	if id, found := s.restored[string(text)]; found {
+		return id, nil
+	}
+	if s.catalogs.entries[at.CatalogKey] != nil {
+		err = s.catalogs.open(at)
+	} else {
+		at.Catalog, err = readCatalog(at.CatalogKey, func(key string) []byte { return entries[key] })
+	}
+	if err != nil {
+		return 0, err
+	}
+	if s.restored == nil {
+		s.restored = map[string]int{}
+	}
+	s.restored[string(text)] = s.addCursor(at)
+	return s.LastCursor, nil
 }

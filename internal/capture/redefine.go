@@ -18,8 +18,11 @@ func redefine(l *ledger, registry *registry, before *schema.Catalog, move *mysql
 		outcome, touched := outcomes[f.Source]
 		if touched && before != catalog {
 			l.retry(f) // the statement may have been the fix
+			if f.parked && registry.redefined != nil {
+				registry.redefined(f.Target)
+			}
 		}
-		if f.Cursor != l.runningID || f.wantsSnapshot() {
+		if f.Cursor != l.runningID || f.wantsSnapshot() || f.Skipped {
 			continue
 		}
 		table := catalog.Tables[f.Source]

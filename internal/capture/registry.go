@@ -26,6 +26,7 @@ type registry struct {
 	unencodable map[change.FeedID]string
 	parked      map[change.FeedID]change.Trouble
 	newSource   bool
+	redefined   func(change.FeedID)
 
 	// kept holds, for each parked feed that is busy, what lets go of the copy of the binlog that it will need.
 	kept map[change.FeedID]func()
@@ -35,6 +36,10 @@ type registry struct {
 	discovered bool
 	// unknown holds the tables whose rows have already been a cause for that.
 	unknown map[schema.Name]bool
+	// hadHistory holds the merged histories that had shards here when the run began.
+	hadHistory map[string]bool
+	// groups holds that of some shard of each merged history.
+	groups map[string]int
 }
 
 // onUnknownTable is for rows of a table that the catalog lacks. Its CREATE TABLE was not logged, or the account
@@ -104,25 +109,30 @@ func (r *registry) discover(ctx context.Context) error {
 		}
 	}
 
-	var backfilling []*Feed
+	var backfilling, founding []*Feed
 	for _, name := range names {
 		for _, f := range r.enlist(name, front) {
 			switch {
-			case f.wantsSnapshot() || f.projection != nil || f.Cursor != front:
+			case f.wantsSnapshot() || f.projection != nil || f.Cursor != front || f.Skipped:
 			case f.Loaded: // it was dropped, and is back without a CREATE TABLE in the binlog
 				r.ledger.requestSnapshot(f, "the table appeared")
 			default:
-				f.orderSnapshot(snapshotOrder{Reason: "first load"})
-				if *f.entry.History.Backfill {
+				f.orderSnapshot(f.firstLoad(f.calendar, running.Time))
+				if *f.entry.History.Backfill && f.Shard.Joins == "" {
 					backfilling = append(backfilling, f)
+				}
+				if f.isShard() && running.Catalog.Tables[name].Known() {
+					founding = append(founding, f)
 				}
 			}
 		}
 	}
 	if len(store.feeds) > maxFeeds {
-		return config.Errorf(`tables: selects %d tables, and a pipeline takes up to %d; `+
+		return config.Errorf(`tables: selects %d tables of one source, and a pipeline takes up to %d; `+
 			`split them over several, each with its own "name:"`, len(store.feeds), maxFeeds)
 	}
+	store.markUnusual(founding, running.Catalog)
+	store.merging.Listed = slices.Sorted(maps.Keys(store.merging.Founders))
 	r.discovered = true
 	r.ledger.replan = true
 	return r.startBackfills(ctx, backfilling)
@@ -151,14 +161,21 @@ func (r *registry) enlist(name schema.Name, cursor int) []*Feed {
 	store := r.ledger.store
 	var feeds []*Feed
 	for _, entry := range r.source.Config.Select(name.Database, name.Table) {
-		f := store.feeds[entry.Into]
+		f := store.feeds[projection.FeedID(name, &entry)]
+		if f == nil && entry.Merged && r.isHeldBack(name) {
+			continue
+		}
 		// A name with two dots that matched no table may have been split at the wrong one.
 		misread := f != nil && f.Source != name && f.Source.String() == name.String()
 		if f == nil || !f.Loaded && (f.entry == nil || misread) {
 			f = &Feed{entry: &entry}
 			f.Rules = projection.NewRules(name, &entry, store.Zone)
 			f.calendar = chain.Calendar{Zone: r.ledger.zone, Grain: f.Options.Grain}
-			f.Group = r.groupOf(store.Cursors[cursor].Catalog, name)
+			f.Group = r.groupOf(store.Cursors[cursor].Catalog, f)
+			if entry.Merged {
+				f.Shard.Name = config.Qualify(store.introduction.shardPrefix(), name.String())
+				f.Shard.Joins = r.joinsOn(f, store.Cursors[cursor].Time)
+			}
 			f.Cursor = cursor
 			store.add(f)
 			r.stopIfRuledOut(f)
@@ -173,22 +190,36 @@ func (r *registry) enlist(name schema.Name, cursor int) []*Feed {
 	return feeds
 }
 
-// groupOf returns the group of a table that cascades tie to this one, or a new group.
-func (r *registry) groupOf(catalog *schema.Catalog, name schema.Name) int {
-	store := r.ledger.store
+// groupOf returns the group of a table that cascades tie to a new feed's, or else that of its history's other shards,
+// whose rows can then be applied together, or else a new group.
+func (r *registry) groupOf(catalog *schema.Catalog, f *Feed) int {
+	group, found := r.tiedGroup(catalog, f.Source)
+	if !found {
+		group, found = r.groups[f.entry.Into]
+	}
+	if !found {
+		group = r.ledger.store.Groups
+		r.ledger.store.Groups++
+	}
+	if f.isShard() {
+		r.groups[f.entry.Into] = group
+	}
+	return group
+}
+
+func (r *registry) tiedGroup(catalog *schema.Catalog, name schema.Name) (group int, found bool) {
 	tied := mysql.Family(catalog, name)
 	for _, member := range slices.Clone(tied) {
 		tied = append(tied, catalog.Descendants(member)...)
 	}
 	for _, member := range tied {
 		for _, entry := range r.source.Config.Select(member.Database, member.Table) {
-			if f := store.feeds[entry.Into]; f != nil {
-				return f.Group
+			if f := r.ledger.store.feeds[projection.FeedID(member, &entry)]; f != nil {
+				return f.Group, true
 			}
 		}
 	}
-	store.Groups++
-	return store.Groups - 1
+	return 0, false
 }
 
 // unmatchedEntries returns the entries that select none of some tables.

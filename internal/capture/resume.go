@@ -15,6 +15,7 @@ import (
 func (r *registry) resume(ctx context.Context) error {
 	store, cfg := r.ledger.store, r.source.Config
 	store.useConfig(cfg)
+	store.merging.noteEdit(cfg, r.first.Clock)
 	if err := r.findOrphans(ctx); err != nil {
 		return err
 	}
@@ -27,6 +28,9 @@ func (r *registry) resume(ctx context.Context) error {
 	for _, f := range store.all() {
 		if _, stays := r.parked[f.Target]; !stays && slices.Contains(store.parked, f.Target) {
 			store.release(f.Target)
+		}
+		if f.isShard() {
+			r.groups[change.HistoryOf(f.Target)] = f.Group
 		}
 		r.stopIfRuledOut(f)
 		r.ledger.announceShortening(f, r.first.Time)
@@ -110,12 +114,15 @@ func (r *registry) replaceCursor(ctx context.Context, id int, next *mysql.Cursor
 	store := r.ledger.store
 	lostFrom := store.Cursors[id].Time
 	for _, f := range store.feedsAt(id) {
+		if f.Skipped {
+			continue
+		}
 		if f.Loaded || f.wantsSnapshot() {
 			order := f.Snapshot
 			if !f.wantsSnapshot() {
 				order.Since = f.calendar.Period(lostFrom)
 			}
-			order.Reason, order.Missed, order.Progress = reason, true, nil
+			order.Reason, order.Missed, order.Floats, order.Progress = reason, true, false, nil
 			f.orderSnapshot(order)
 		}
 		if next.Catalog.Tables[f.Source] == nil { // it may have been created since
@@ -134,7 +141,7 @@ func (r *registry) replaceCursor(ctx context.Context, id int, next *mysql.Cursor
 	}
 	for _, name := range next.Catalog.Names() {
 		for _, f := range r.enlist(name, front) {
-			if next.Catalog.Tables[name].Known() && !f.Loaded && !f.wantsSnapshot() {
+			if next.Catalog.Tables[name].Known() && !f.Loaded && !f.wantsSnapshot() && !f.Skipped {
 				f.orderSnapshot(snapshotOrder{Reason: reason, Since: f.calendar.Period(lostFrom)})
 			}
 		}

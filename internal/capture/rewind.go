@@ -38,8 +38,12 @@ func CheckRewindTogether(stored change.State, ids []change.FeedID, day change.Pe
 			relatives[f.Source] = append(relatives[f.Source], cascade.Relatives(catalog, f.Source)...)
 		}
 	}
+	named := map[change.FeedID]bool{}
+	for _, id := range ids {
+		named[id] = true
+	}
 	for _, left := range s.all() {
-		if left.Appends() || slices.Contains(ids, left.Target) {
+		if left.Appends() || left.Skipped || named[left.Target] {
 			continue
 		}
 		related := append(cascade.Relatives(s.cursorOf(left).Catalog, left.Source), relatives[left.Source]...)
@@ -59,14 +63,32 @@ func CheckRewindTogether(stored change.State, ids []change.FeedID, day change.Pe
 }
 
 // Rewind returns the changes to a state that take feeds back to the beginning of a day. It refuses unless the
-// binlog alone can give the days since then again.
+// binlog alone can give the days since then again. It also returns the feeds that go back, which leaves out the shards
+// that have nothing to undo.
 func Rewind(
 	ctx context.Context, cfg *config.Config, stored change.State, ids []change.FeedID, day change.Period,
-) (change.State, error) {
+) (change.State, []change.FeedID, error) {
 	s, err := loadStore(stored)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
+	days := chain.Calendar{Zone: cfg.Zone, Grain: "day"}
+	ids = slices.DeleteFunc(slices.Clone(ids), func(id change.FeedID) bool {
+		f := s.feeds[id]
+		if f == nil || !f.isShard() {
+			return false
+		}
+		isOver := f.Skipped && f.ReplayableFrom <= day || !f.Loaded && !f.wantsSnapshot()
+		return isOver || days.Period(s.cursorOf(f).Time) < day
+	})
+	if len(ids) == 0 {
+		return nil, nil, nil
+	}
+	changed, err := s.rewind(ctx, cfg, ids, day)
+	return changed, ids, err
+}
+
+func (s *store) rewind(ctx context.Context, cfg *config.Config, ids []change.FeedID, day change.Period) (change.State, error) {
 	at := s.cursorBefore(day, chain.Calendar{Zone: cfg.Zone, Grain: "day"})
 	if at == nil {
 		return nil, fmt.Errorf("no binlog position is known for the beginning of %s; choose a day after the first load, "+

@@ -16,12 +16,13 @@ import (
 
 // scheduler carries out the plans of package schedule, which has the protocol. It owns the streams.
 type scheduler struct {
-	ledger    *ledger
-	source    *mysql.Source
-	group     *errgroup.Group
-	snapshots *snapshots
-	registry  *registry
-	lanes     int
+	ledger     *ledger
+	source     *mysql.Source
+	group      *errgroup.Group
+	snapshots  *snapshots
+	registry   *registry
+	membership *membership
+	lanes      int
 
 	// tracks has the front one first.
 	tracks []*track
@@ -29,13 +30,25 @@ type scheduler struct {
 	awaited int
 	// snapshotsWaiting is set if a snapshot waits for room or for its time.
 	snapshotsWaiting bool
+	// next holds some first loads that startNext may begin before the next plan.
+	next []*Feed
 }
+
+// loadsPerPlan is how many. A plan looks at every feed, which takes longer than loading a small table.
+const loadsPerPlan = 100
 
 // schedule detaches the feeds that must wait, starts the snapshots that are due, and points the streams.
 func (s *scheduler) schedule(ctx context.Context) {
-	s.ledger.replan = false
 	store := s.ledger.store
+	s.membership.review()
+	s.membership.beforeTime(front, store.Cursors[front].Time)
+	s.ledger.replan, s.ledger.stirred, store.restored = false, true, nil
 	feeds := store.all()
+	if slices.ContainsFunc(feeds, func(f *Feed) bool { return f.yields && !f.Loaded }) {
+		yields := func(f *Feed) bool { return f.yields }
+		others := slices.DeleteFunc(slices.Clone(feeds), yields)
+		feeds = append(others, slices.DeleteFunc(slices.Clone(feeds), func(f *Feed) bool { return !yields(f) })...)
+	}
 	described := make([]schedule.Feed, len(feeds))
 	for i, f := range feeds {
 		described[i] = describe(f, store.cursorOf(f).Catalog)
@@ -50,7 +63,10 @@ func (s *scheduler) schedule(ctx context.Context) {
 	for _, i := range plan.Start {
 		s.snapshots.start(ctx, feeds[i])
 	}
-	s.snapshotsWaiting = plan.Waiting
+	s.snapshotsWaiting, s.next = plan.Waiting, nil
+	for _, i := range plan.Next[:min(len(plan.Next), loadsPerPlan)] {
+		s.next = append(s.next, feeds[i])
+	}
 
 	var running []int
 	for _, t := range s.tracks {
@@ -84,18 +100,32 @@ func (s *scheduler) schedule(ctx context.Context) {
 	s.ledger.serve(s.front())
 }
 
+// startNext begins another first load in place of one that has ended, if that needs no plan. The feed that has been
+// loaded stays at its cursor until the next one, which the next tick brings at the latest.
+func (s *scheduler) startNext(ctx context.Context, loaded *Feed) bool {
+	store := s.ledger.store
+	if len(s.next) == 0 || cascade.Relatives(store.cursorOf(loaded).Catalog, loaded.Source) != nil {
+		return false
+	}
+	f := s.next[0]
+	s.next = s.next[1:]
+	f.Cursor = store.addCursor(store.Cursors[front].Clone())
+	s.snapshots.start(ctx, f)
+	return true
+}
+
 // describe puts a feed in the terms of package schedule.
 func describe(f *Feed, catalog *schema.Catalog) schedule.Feed {
-	described := schedule.Feed{Cursor: f.Cursor, Table: f.Source, Floating: !f.Loaded}
+	described := schedule.Feed{Cursor: f.Cursor, Table: f.Source, Floating: !f.Loaded || f.Skipped}
 	if f.wantsSnapshot() {
-		described.Floating = f.Snapshot.Since == 0 && f.Cursor == front
+		described.Floating = (f.Snapshot.Since == 0 || f.Snapshot.Floats) && f.Cursor == front
 		described.Deferred = f.Snapshot.afterGoal || time.Now().Before(f.snapshotAfter)
 	}
 	if !f.straggling {
 		described.Relatives = cascade.Relatives(catalog, f.Source)
 	}
 	switch f.state {
-	case absent, streaming:
+	case absent, streaming, skipped:
 		described.Need = schedule.Changes
 	case queued:
 		described.Need = schedule.FirstLoad
@@ -140,6 +170,7 @@ func (s *scheduler) run(ctx context.Context, cursors []int) {
 // merge moves the feeds of one cursor to another at the same position.
 func (s *scheduler) merge(from, into int) {
 	store := s.ledger.store
+	s.membership.beforeTime(from, store.Cursors[into].Time) // on an idle source, that may be days later
 	var tables []schema.Name
 	for _, f := range store.feedsAt(from) {
 		f.Cursor = into

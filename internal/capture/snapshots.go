@@ -36,8 +36,23 @@ type snapshotJob struct {
 	// definitionOnly is set for a history of events, which no snapshot of rows can mend.
 	definitionOnly bool
 	cancel         context.CancelFunc
-	// begin holds back the first step of a retry, so that one which fails at once changes nothing that users see.
-	begin *change.Step
+	// held holds back the first step of a retry, so that one which fails at once changes nothing that users see. For the
+	// first load of a shard, it also has the rows as long as they could become one change.KindLoad step.
+	held []change.Step
+	// isShardLoad is set for such a one.
+	isShardLoad bool
+}
+
+// maxHeldRows is the most bytes of those.
+const maxHeldRows = 4 << 20
+
+// holds reports whether a step joins those that are held back.
+func (j *snapshotJob) holds(step *change.Step) bool {
+	if step.Kind == change.KindSnapshotBegin {
+		return j.isShardLoad || j.feed.trouble != nil
+	}
+	size := (&change.Batch{Steps: j.held}).Size() + len(step.Rows)
+	return j.isShardLoad && j.held != nil && step.Kind == change.KindSnapshotRows && size <= maxHeldRows
 }
 
 // snapshotReport is a message from a snapshot to the loop. It has a step, or else it is the last.
@@ -63,6 +78,7 @@ func (s *snapshots) start(ctx context.Context, f *Feed) {
 		privacy:        s.ledger.store.privacy(),
 		table:          at.Catalog.Tables[f.Source],
 		definitionOnly: f.Appends() && f.Loaded,
+		isShardLoad:    f.isShard() && !f.Loaded,
 		cancel:         cancel,
 	}
 	f.job = job
@@ -109,26 +125,33 @@ func (s *snapshots) receive(report snapshotReport) (purged *Feed) {
 		if errors.Is(report.err, mysql.ErrPurged) {
 			return f
 		}
-	case report.step.Kind == change.KindSnapshotBegin && f.trouble != nil:
-		job.begin = report.step
+	case job.holds(report.step):
+		if report.step.Kind == change.KindSnapshotBegin {
+			job.held = nil
+		}
+		job.held = append(job.held, *report.step)
 	default:
-		s.getUnderWay(job, &report.result)
+		s.getUnderWay(f)
+		s.release(job, &report.result)
 		s.addStep(f, report.step, &report.result)
 	}
 	return nil
 }
 
 // getUnderWay ends the trouble that a snapshot is a retry of, if any.
-func (s *snapshots) getUnderWay(job *snapshotJob, result *mysql.SnapshotResult) {
-	f := job.feed
-	if f.trouble == nil {
-		return
+func (s *snapshots) getUnderWay(f *Feed) {
+	if f.trouble != nil {
+		s.ledger.clearTrouble(f)
+		s.announce(f)
 	}
-	s.ledger.clearTrouble(f)
-	s.announce(f)
-	if job.begin != nil {
-		s.addStep(f, job.begin, result)
+}
+
+// release adds the steps that have been held back.
+func (s *snapshots) release(job *snapshotJob, result *mysql.SnapshotResult) {
+	for i := range job.held {
+		s.addStep(job.feed, &job.held[i], result)
 	}
+	job.held = nil
 }
 
 func (s *snapshots) addStep(f *Feed, step *change.Step, result *mysql.SnapshotResult) {
@@ -156,7 +179,10 @@ func (s *snapshots) end(report snapshotReport) {
 		if f.Loaded && s.spaced { // so that a table is being read for at most half of the time
 			f.snapshotAfter = time.Now().Add(max(time.Second, time.Since(job.began)))
 		}
-		s.getUnderWay(job, &report.result)
+		s.getUnderWay(f)
+		if !job.isShardLoad {
+			s.release(job, &report.result)
+		}
 		s.finish(job, &report.result)
 	case errors.Is(report.err, mysql.ErrLocked):
 		s.ledger.awaitLock(f, report.err.Error())
@@ -225,7 +251,7 @@ func (s *snapshots) sendContent(job *snapshotJob, result *mysql.SnapshotResult, 
 	default:
 		step := f.step(change.KindSnapshotEnd, f.snapshotPeriod(result.At))
 		step.Gap = f.Snapshot.Checks.gap(f.calendar, s.ledger.period(f))
-		s.ledger.pending.Add(step)
+		s.sendEnd(job, step)
 		s.ledger.endsBatch = s.ledger.endsBatch || f.Loaded
 		f.setPlain(p.Table, result.Progress.Plain, result.At.Time)
 		f.projection = p
@@ -235,6 +261,21 @@ func (s *snapshots) sendContent(job *snapshotJob, result *mysql.SnapshotResult, 
 		s.ledger.log.Info("table read",
 			"table", f.Source, "rows", result.Progress.Rows, "from", f.calendar.Day(step.Period).Date())
 	}
+}
+
+// sendEnd adds the last step of a snapshot or, if all the others have been held back, what stands in for them all.
+func (s *snapshots) sendEnd(job *snapshotJob, end change.Step) {
+	if job.held == nil {
+		s.ledger.pending.Add(end)
+		return
+	}
+	define, load := job.feed.step(change.KindDefine, end.Period), job.feed.step(change.KindLoad, end.Period)
+	define.Schema = job.held[0].Schema
+	for _, step := range job.held[1:] {
+		load.Rows = append(load.Rows, step.Rows...)
+	}
+	s.ledger.pending.Add(define)
+	s.ledger.pending.Add(load)
 }
 
 // finishBackfill is for a first load as of the oldest binlog.

@@ -1,11 +1,15 @@
 package capture
 
-import "cdcd/internal/change"
+import (
+	"cdcd/internal/capture/mysql"
+	"cdcd/internal/change"
+	"cdcd/internal/config"
+)
 
 // status returns what users should see of a feed.
 func (b *batcher) status(f *Feed) change.Status {
 	at := b.ledger.store.cursorOf(f)
-	status := change.Status{Source: f.Source.String(), State: change.Live, Created: f.Created}
+	status := change.Status{Source: f.Source.String(), State: change.Live, Created: f.Created, Shard: f.Shard}
 	if f.Loaded {
 		// A day that has been called complete stays so, even if it may yet become a gap.
 		status.Complete = max(f.calendar.Complete(f.firstOpenPeriod(at)).Date(), f.Status.Complete)
@@ -18,6 +22,10 @@ func (b *batcher) status(f *Feed) change.Status {
 		}
 	}
 	switch {
+	case f.Skipped:
+		status.State, status.Reason, status.Unconfigured = change.Dropped, `it is listed under "skip:"`, f.entry == nil
+	case f.entry == nil && f.isShard() && f.Loaded && at.Catalog.Tables[f.Source] == nil && !f.wantsSnapshot():
+		status.State, status.Unconfigured = change.Dropped, true // its chains are closed, so it holds nothing back
 	case f.trouble != nil && !f.trouble.waits:
 		status.State, status.Reason = change.Stopped, f.trouble.reason
 		status.Unconfigured = f.entry == nil
@@ -34,7 +42,7 @@ func (b *batcher) status(f *Feed) change.Status {
 	case at.Catalog.Tables[f.Source] == nil && (f.Loaded || f.entry.IsPattern()):
 		status.State = change.Dropped
 	case f.state == absent:
-		status.State, status.Reason = change.Stopped, b.source.AbsentReason(f.Source)
+		status.State, status.Reason = change.Stopped, absentReason(b.source, f.entry)
 	case f.ExactFrom != nil || f.Status.State == change.Loading && f.Cursor != front:
 		status.State, status.Reason = change.Loading, "catching up"
 	case f.tied:
@@ -50,4 +58,13 @@ func (b *batcher) status(f *Feed) change.Status {
 		status.Reason = f.Shortened.announcement(b.ledger.zone)
 	}
 	return status
+}
+
+// absentReason says what to do about an entry that names a table which the source does not show.
+func absentReason(source *mysql.Source, entry *config.Table) string {
+	reason := source.AbsentReason(tableOf(entry))
+	if len(entry.From) > 1 {
+		reason += `; if only other sources have it, name those under "from:"`
+	}
+	return reason
 }

@@ -21,6 +21,9 @@ func (r *registry) stopIfRuledOut(f *Feed) {
 		r.ledger.ruleOut(f, change.UnconfiguredReason)
 		return
 	}
+	if f.Skipped {
+		return
+	}
 	if reason, ok := r.unencodable[f.Target]; ok {
 		r.ledger.ruleOut(f, reason)
 	}
@@ -53,7 +56,7 @@ func (r *registry) park(f *Feed, trouble change.Trouble) {
 // A run that begins with such a feed cannot follow it, and has its relatives wait from the start.
 func (r *registry) leave(ctx context.Context, handover Handover) {
 	store := r.ledger.store
-	for id, state := range handover.Feeds {
+	for id, position := range handover.Feeds {
 		f := store.feeds[id]
 		if f == nil {
 			continue
@@ -64,9 +67,9 @@ func (r *registry) leave(ctx context.Context, handover Handover) {
 		}
 		r.releaseBinlog(id)
 		// Applying a load may take longer than the source keeps its binlog, just as reading it may.
-		if entry, err := readParked(state, id); err == nil && entry.Cursor != nil && handover.Trouble == change.Slow {
-			entry.Cursor.Catalog = catalog
-			release := r.source.KeepBinlog(entry.Cursor)
+		if at := position.cursor(); at != nil && handover.Trouble == change.Slow {
+			at.Catalog = catalog
+			release := r.source.KeepBinlog(at)
 			stop := context.AfterFunc(ctx, func() { release(false) })
 			r.kept[id] = func() {
 				if stop() {
@@ -84,8 +87,8 @@ func (r *registry) releaseBinlog(id change.FeedID) {
 	}
 }
 
-// takeBack follows a feed again, from the position in a state that Park has made.
-func (r *registry) takeBack(ctx context.Context, id change.FeedID, state change.State) error {
+// takeBack follows a feed again, from a position that Park has returned.
+func (r *registry) takeBack(ctx context.Context, id change.FeedID, position *Parked) error {
 	store := r.ledger.store
 	delete(r.parked, id)
 	store.release(id)
@@ -96,12 +99,13 @@ func (r *registry) takeBack(ctx context.Context, id change.FeedID, state change.
 	}
 	straggling := f.straggling
 	r.park(f, change.Fault) // which ends any snapshot that it is taking in vain
-	if state == nil {       // it was parked before it had a record, and has not been followed since
+	cursors := store.LastCursor
+	if position == nil { // it was parked before it had a record, and has not been followed since
 		f.parked, f.trouble = false, nil
 		f.on(handedBack)
 	} else {
 		var err error
-		if f, err = store.restoreParked(id, state); err != nil {
+		if f, err = store.restoreParked(id, position); err != nil {
 			return err
 		}
 		if err := r.configureFeed(ctx, f); err != nil {
@@ -113,6 +117,9 @@ func (r *registry) takeBack(ctx context.Context, id change.FeedID, state change.
 	r.ledger.announceShortening(f, r.first.Time)
 	if f.Cursor == front {
 		r.onCaughtUp(f)
+		return nil
+	}
+	if store.LastCursor == cursors && position != nil { // it shares the cursor of a feed before it
 		return nil
 	}
 	return r.resumeCursor(ctx, f.Cursor)

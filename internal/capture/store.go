@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -17,6 +18,7 @@ const (
 	headKey      = "head"
 	dayStartsKey = "marks"
 	privacyKey   = "privacy"
+	mergingKey   = "merging"
 	feedPrefix   = "table/"
 	parkedPrefix = "parked/"
 	// Catalogs and their pieces are named by their content, since many cursors share one.
@@ -36,6 +38,10 @@ type store struct {
 	// dayStarts is replaced, never changed, and savedDayStarts is the list as last stored.
 	dayStarts, savedDayStarts []*dayStart
 	names                     excludedNames
+	introduction              Introduction
+	merging                   merging
+	// small holds those two as last stored, by their keys.
+	small map[string]string
 
 	// sorted and bySource are built from feeds when they are needed.
 	sorted   []*Feed
@@ -47,6 +53,8 @@ type store struct {
 	parked, released []change.FeedID
 	// forgotten holds the feeds whose records are to go.
 	forgotten []change.FeedID
+	// restored holds the cursors that parked feeds have been given since the last plan, by their positions.
+	restored map[string]int
 }
 
 type head struct {
@@ -91,7 +99,7 @@ func loadStore(entries change.State) (*store, error) {
 		feed.on(restored)
 	}
 	for _, id := range s.parked {
-		feed, err := s.restoreParked(id, entries)
+		feed, err := s.restoreParked(id, &Parked{Entry: entries, Catalog: entries})
 		if err != nil {
 			return nil, err
 		}
@@ -102,6 +110,8 @@ func loadStore(entries change.State) (*store, error) {
 }
 
 func (s *store) decode(entries change.State) error {
+	s.introduction = ReadIntroduction(entries[IntroductionKey])
+	s.small = map[string]string{IntroductionKey: string(entries[IntroductionKey]), mergingKey: string(entries[mergingKey])}
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
 		var into any
 		switch id, isFeed := strings.CutPrefix(key, feedPrefix); {
@@ -111,6 +121,8 @@ func (s *store) decode(entries change.State) error {
 			into = &s.dayStarts
 		case key == privacyKey:
 			into = &s.names.learned
+		case key == mergingKey:
+			into = &s.merging
 		case isFeed:
 			s.feeds[id] = &Feed{}
 			into = &s.feeds[id].record
@@ -184,6 +196,31 @@ func (s *store) save() (change.State, error) {
 		}
 	}
 	return changed, nil
+}
+
+// saveSources adds the introduction and what is known of merging to some changes, if they differ from those stored.
+func (s *store) saveSources(changed change.State) error {
+	for key, value := range map[string]any{IntroductionKey: &s.introduction, mergingKey: &s.merging} {
+		text, err := json.Marshal(value)
+		if err != nil {
+			return err
+		}
+		if string(text) != cmp.Or(s.small[key], "{}") {
+			changed[key], s.small[key] = text, string(text)
+		}
+	}
+	return nil
+}
+
+// mergedHistories returns the names of those that have a shard here.
+func (s *store) mergedHistories() map[string]bool {
+	histories := map[string]bool{}
+	for id, f := range s.feeds {
+		if f.isShard() && f.Loaded {
+			histories[change.HistoryOf(id)] = true
+		}
+	}
+	return histories
 }
 
 // saveEdit is save for a state on which no capture runs. It removes no catalog, since the retry of a parked feed

@@ -19,15 +19,24 @@ type Survey struct {
 	Tables []Surveyed
 	// Problems keep the pipeline or a table from running. Warnings do not.
 	Problems, Warnings []error
+	// Identity is zero if the source cannot be followed.
+	Identity Identity
+	// Skipped holds the items under "skip:" that match some table.
+	Skipped []string
 
 	source *mysql.Source
 	tick   mysql.Tick
+	// damage is why the stored state could not be loaded, if it could not.
+	damage error
 }
 
 // Surveyed is a table that the configuration selects.
 type Surveyed struct {
 	*schema.Table
+	Feed    change.FeedID
 	Options change.Options
+	// Loaded is set if it has a history.
+	Loaded bool
 	// Schema is nil if the table has a Problem.
 	Schema *change.Schema
 	Size   mysql.Size
@@ -37,12 +46,18 @@ type Surveyed struct {
 
 // Check looks at the source as a run would, and changes nothing. stored may be empty. The caller closes the Survey.
 func Check(ctx context.Context, cfg *config.Config, stored change.State) (*Survey, error) {
-	source, err := mysql.Connect(ctx, cfg)
+	s := &Survey{}
+	loaded, err := loadStore(stored)
+	if err != nil {
+		s.damage = err
+		loaded, _ = loadStore(nil) // an empty state always loads
+	}
+	source, err := mysql.Connect(ctx, cfg.KeepMerged(loaded.mergedHistories()))
 	if err != nil {
 		return nil, err
 	}
-	s := &Survey{source: source}
-	if err := s.look(ctx, stored); err != nil {
+	s.source = source
+	if err := s.look(ctx, loaded); err != nil {
 		source.Close()
 		return nil, err
 	}
@@ -50,13 +65,16 @@ func Check(ctx context.Context, cfg *config.Config, stored change.State) (*Surve
 	return s, nil
 }
 
-func (s *Survey) look(ctx context.Context, stored change.State) (err error) {
+func (s *Survey) look(ctx context.Context, store *store) (err error) {
 	if s.Problems, err = s.source.Problems(ctx); err != nil {
 		return err
 	}
 	followable := len(s.Problems) == 0
 	if followable {
 		if s.tick, err = s.source.Tick(ctx); err != nil {
+			return err
+		}
+		if s.Identity, err = s.source.Identify(ctx); err != nil {
 			return err
 		}
 		if mysql.Ahead(s.tick.Clock) {
@@ -67,7 +85,7 @@ func (s *Survey) look(ctx context.Context, stored change.State) (err error) {
 	if err != nil {
 		return err
 	}
-	store := s.lookAtState(stored, catalog)
+	s.lookAtState(store, catalog)
 	s.lookAtEntries(catalog)
 	if err := s.lookAtTables(ctx, catalog, store); err != nil {
 		return err
@@ -78,13 +96,9 @@ func (s *Survey) look(ctx context.Context, stored change.State) (err error) {
 	return nil
 }
 
-// lookAtState loads a state as a run would, and gives the present catalog the earlier names that it has.
-func (s *Survey) lookAtState(stored change.State, present *schema.Catalog) *store {
-	loaded, err := loadStore(stored)
-	if err != nil {
-		s.add(err)
-		loaded, _ = loadStore(nil) // an empty state always loads
-	}
+// lookAtState configures a state as a run would, and gives the present catalog the earlier names that it has.
+func (s *Survey) lookAtState(loaded *store, present *schema.Catalog) {
+	s.add(s.damage)
 	loaded.useConfig(s.source.Config)
 	if len(loaded.Cursors) > 0 {
 		s.add(loaded.configure(s.source.Config))
@@ -97,7 +111,6 @@ func (s *Survey) lookAtState(stored change.State, present *schema.Catalog) *stor
 	}
 	loaded.matchNames(present, present.Names())
 	loaded.names.findOrphans(present.Names())
-	return loaded
 }
 
 // lookAtEntries finds the names in the configuration that match nothing.
@@ -107,10 +120,16 @@ func (s *Survey) lookAtEntries(catalog *schema.Catalog) {
 		if entry.IsPattern() {
 			s.Warnings = append(s.Warnings, fmt.Errorf("%s: matches no table yet", entry.Name))
 		} else {
-			s.add(fmt.Errorf("%s: %s", entry.Name, s.source.AbsentReason(tableOf(&entry))))
+			s.add(fmt.Errorf("%s: %s", entry.Name, absentReason(s.source, &entry)))
 		}
 	}
 	for _, entry := range s.source.Config.Tables {
+		for _, item := range entry.Skip {
+			set, source := s.source.Config.NameSet([]string{item}), s.source.Config.SourceName
+			if slices.ContainsFunc(names, func(name schema.Name) bool { return set.Has(source, name.Database, name.Table) }) {
+				s.Skipped = append(s.Skipped, item)
+			}
+		}
 		for _, column := range entry.Ignore {
 			tables := slices.DeleteFunc(slices.Clone(names), func(name schema.Name) bool {
 				return !entry.Matches(name.Database, name.Table)
@@ -131,16 +150,17 @@ func (s *Survey) lookAtTables(ctx context.Context, catalog *schema.Catalog, stor
 	for _, name := range catalog.Names() {
 		for _, entry := range cfg.Select(name.Database, name.Table) {
 			projector := projection.Projector{Rules: projection.NewRules(name, &entry, cfg.Timezone), Privacy: store.privacy()}
-			if f := store.feeds[entry.Into]; f != nil {
+			id := projector.Rules.Target
+			if f := store.feeds[id]; f != nil {
 				projector.Layout, projector.Loaded = f.Layout, f.Loaded
 			}
-			table := Surveyed{Table: catalog.Tables[name], Options: projector.Rules.Options}
-			if other, taken := writers[entry.Into]; taken {
+			table := Surveyed{Table: catalog.Tables[name], Feed: id, Options: projector.Rules.Options, Loaded: projector.Loaded}
+			if other, taken := writers[id]; taken {
 				table.Problem = fmt.Errorf(`%s also writes to %s; give one of them another "into:"`, other, entry.Into)
 			} else {
 				table.Schema, table.Problem = s.project(projector, catalog)
 			}
-			writers[entry.Into] = name
+			writers[id] = name
 			if table.Problem != nil {
 				s.add(fmt.Errorf("%s: %w", name, table.Problem))
 			}

@@ -18,11 +18,19 @@ type Pass struct {
 	Assigns bool
 	// Caseless is set if a foreign key picks the rows.
 	Caseless bool
+	// Shard is the one whose rows a later pass picks, if its history is merged. The first has its shards in the stage.
+	Shard string
 }
 
 // FirstPass is the pass over the table that a patch names.
 func FirstPass(patch *change.Patch) Pass {
 	return Pass{Match: patch.Match, Set: patch.Set, Assigns: patch.Set != nil, Caseless: patch.Caseless}
+}
+
+// InShards returns the first pass for a merged history, in which rows are picked by their shard too.
+func (p Pass) InShards(h *History) Pass {
+	p.Match = append(slices.Clip(p.Match), h.ShardIndex())
+	return p
 }
 
 // action is what a foreign key does to the children of the pass's rows.
@@ -115,6 +123,9 @@ func (p Patching) Picks() string {
 			column, value = lowerCase(column), lowerCase(value)
 		}
 		columns, values = append(columns, column), append(values, value)
+	}
+	if p.Shard != "" {
+		return p.lookUp(columns, values) + " AND " + p.InShard("o", p.Shard)
 	}
 	return p.lookUp(columns, values)
 }

@@ -88,12 +88,12 @@ func (d DDL) Indexes() (indexes []IndexTerms) {
 
 func (d DDL) indexName(n int) string { return fmt.Sprintf("cdcd_t%d_%d", d.History.ID, n) }
 
-// RenameRawValues carries out a plan's RawKeys.
-func (d DDL) RenameRawValues(plan Plan) string {
+// RenameRawValues renames keys of raw_values in the table, or in one that holds rows on their way there.
+func RenameRawValues(relation string, keys []Renaming) string {
 	return render("rename raw values", struct {
-		DDL
-		Plan *Plan
-	}{d, &plan})
+		Relation string
+		RawKeys  []Renaming
+	}{relation, keys})
 }
 
 // DropViews removes the two views of a history that keeps versions.

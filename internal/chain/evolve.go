@@ -45,6 +45,8 @@ type Plan struct {
 	// source name begins with it. A renamed column is in both.
 	Ended []int
 	Begun []Column
+	// Masks is set if the views must hide a column that they have not so far.
+	Masks bool
 }
 
 // Renaming is a change of name of the column that has a number.
@@ -140,12 +142,7 @@ func (e *evolution) matchColumns() {
 	e.next.Live = make([]int, len(now.Columns))
 	for i, column := range now.Columns {
 		e.next.Live[i] = unmatched
-		j := slices.IndexFunc(was.Columns, func(old change.Column) bool {
-			if was.Lineage == now.Lineage {
-				return old.ID == column.ID
-			}
-			return strings.EqualFold(old.Name, column.Name)
-		})
+		j := continued(was, column, was.Lineage == now.Lineage)
 		if j < 0 {
 			continue
 		}
@@ -158,6 +155,26 @@ func (e *evolution) matchColumns() {
 	}
 }
 
+// continued returns the index of the column that a later one continues in an earlier schema, or -1.
+func continued(earlier *change.Schema, later change.Column, sameLineage bool) int {
+	return slices.IndexFunc(earlier.Columns, func(old change.Column) bool {
+		if sameLineage {
+			return old.ID == later.ID
+		}
+		return strings.EqualFold(old.Name, later.Name)
+	})
+}
+
+// retiredSource is the key in raw_values of a column that has given up its name on a day.
+func retiredSource(column Column, day string) string {
+	return fmt.Sprintf("%s (%d, dropped %s)", column.Source, column.Number, day)
+}
+
+// displacedName is the name of a column that gives way to another on a day.
+func (h *History) displacedName(name, day string) string {
+	return h.freeName(name + "_until_" + strings.ReplaceAll(day, "-", ""))
+}
+
 // retireUnmatched also moves a retired column's key in raw_values out of the way of any later column of its name.
 func (e *evolution) retireUnmatched() {
 	for _, j := range e.old.Live {
@@ -166,7 +183,7 @@ func (e *evolution) retireUnmatched() {
 		}
 		column := &e.next.Columns[j]
 		column.Retired = true
-		column.Source = fmt.Sprintf("%s (%d, dropped %s)", column.Source, column.Number, e.day)
+		column.Source = retiredSource(*column, e.day)
 		e.ended = append(e.ended, column.Number)
 	}
 }
@@ -185,7 +202,7 @@ func (e *evolution) rename() {
 	for j, column := range columns {
 		wanted := slices.ContainsFunc(source, func(c change.Column) bool { return fit(c.Name, "") == column.Name })
 		if column.Retired && wanted {
-			columns[j].Name = e.next.freeName(column.Name + "_until_" + strings.ReplaceAll(e.day, "-", ""))
+			columns[j].Name = e.next.displacedName(column.Name, e.day)
 		}
 	}
 	for _, j := range renamed {

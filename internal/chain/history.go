@@ -20,7 +20,8 @@ import (
 type History struct {
 	// ID numbers the history's objects in the schema cdcd.
 	ID int `json:"-"`
-	// Schema is the source's present one. It is nil until the table is created.
+	// Schema is the source's present one or, in a merged history, the union of its shards'. It is nil until the table
+	// is created.
 	Schema *change.Schema `json:"Shape"`
 	// Columns holds every source column that the table has had.
 	Columns []Column `json:"Columns"`
@@ -58,6 +59,8 @@ type History struct {
 	Leftovers []string `json:"Leftovers,omitempty"`
 	// Invoker is set while the views run with their caller's rights.
 	Invoker bool `json:"Invoker,omitempty"`
+	// Variants holds every definition that a shard has had. It is only added to.
+	Variants []Variant `json:"Variants,omitempty"`
 
 	zone *time.Location
 }
@@ -76,6 +79,10 @@ type Column struct {
 	// grain, where the days in cdcd.columns are too coarse.
 	AddedIn   change.Period `json:"AddedIn,omitempty"`
 	RetiredIn change.Period `json:"RetiredIn,omitempty"`
+	// Uneven is set once a shard's versions may hold a value for a time at which the shard lacked the column, and
+	// Lapsed once that time may be the present. cdcd.absence then says when.
+	Uneven bool `json:"Uneven,omitempty"`
+	Lapsed bool `json:"Lapsed,omitempty"`
 }
 
 // ImportedDays is a run of days, [First, Next), that an import has stated.
@@ -115,6 +122,7 @@ func (h *History) Clone() History {
 	clone.Imported = slices.Clone(h.Imported)
 	clone.Leftovers = slices.Clone(h.Leftovers)
 	clone.Files = maps.Clone(h.Files)
+	clone.Variants = slices.Clip(h.Variants)
 	return clone
 }
 

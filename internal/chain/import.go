@@ -12,6 +12,9 @@ type Input struct {
 	*Terms
 	// Given holds the indexes of the history's columns that the rows have values for.
 	Given []int
+	// Shard is that of all the rows, if they have no column for it. With Alone, they replace no other shard's.
+	Shard string
+	Alone bool
 }
 
 // Relation is a table or view that old rows come from.
@@ -102,6 +105,20 @@ func (in Input) FindFaults() string { return render("find faults in zipper", in)
 // FitZipper fits a zipper table's versions to the history, and returns their first beginning and all their ends.
 func (in Input) FitZipper() string { return render("fit zipper", in) }
 
+// ListShards returns the shards that the rows belong to.
+func (in Input) ListShards() string { return render("list shards of input", in) }
+
+// CountPresent returns the number of present rows that the input's shard has.
+func (in Input) CountPresent() string { return render("count present rows of input's shard", in) }
+
+// InScope continues a condition on the version o, so that it holds only for those that the rows replace.
+func (in Input) InScope() string {
+	if !in.Alone {
+		return ""
+	}
+	return " AND " + in.InShard("o", in.Shard)
+}
+
 // GivenColumns lists the columns that the rows have values for.
 func (in Input) GivenColumns() List {
 	return listOf(in.Given, func(j int) string { return quote.Name(in.History.Columns[j].Name) })
@@ -110,7 +127,7 @@ func (in Input) GivenColumns() List {
 // MissingColumns lists the others.
 func (in Input) MissingColumns() (list List) {
 	for j, column := range in.History.Columns {
-		if !slices.Contains(in.Given, j) {
+		if !slices.Contains(in.Given, j) && column.Number != shardNumber {
 			list = append(list, quote.Name(column.Name))
 		}
 	}

@@ -15,12 +15,15 @@ func (i index) servedBy(other index) bool {
 	})
 }
 
-// wantedIndexes lists what the open versions are looked up by: the key, and then the foreign keys that cascade.
+// wantedIndexes lists what the open versions are looked up by: the key, any shard, and the foreign keys that cascade.
 func wantedIndexes(h *History) []index {
 	if h.Appends() {
 		return nil
 	}
 	wanted := []index{{columns: h.numbers(h.Schema.Key)}}
+	if h.Merged() {
+		wanted = append(wanted, index{columns: []int{shardNumber}})
+	}
 	for _, columns := range h.Schema.References {
 		caseless := slices.DeleteFunc(slices.Clone(columns), func(i int) bool { return !h.Schema.Columns[i].Caseless })
 		needed := index{columns: h.numbers(columns), caseless: h.numbers(caseless)}

@@ -37,6 +37,8 @@ type Ending struct {
 	NotIn string
 	// Surplus picks all but one of the rows that share a key.
 	Surplus bool
+	// Shard, if set, leaves the rows of all other shards alone. The stage names its own.
+	Shard string
 }
 
 // Close closes open versions. Like Update, it returns the four counts that sql/close.sql describes.
@@ -122,12 +124,14 @@ func (m *Merge) IgnoresColumns() bool {
 type Append struct {
 	*Terms
 	Day change.Period
+	// Counts holds the number of changes so far of each shard whose rows are added, since each numbers its own.
+	Counts map[string]int64
 }
 
 // Month is the partition that takes the rows.
 func (a Append) Month() string { return a.History.MonthTable(a.History.MonthFor(a.Day)) }
 
-// Changes adds the staged changes.
+// Changes adds the staged changes. Like Load, in a merged history it returns each shard with the number of its rows.
 func (a Append) Changes() string { return render("append changes", a) }
 
 // Load adds the rows in the table of a snapshot.

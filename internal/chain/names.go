@@ -33,7 +33,9 @@ func besideTable(options change.Options, suffix string) string {
 }
 
 // Internal returns the name of one of the history's objects in the schema cdcd.
-func (h *History) Internal(suffix string) string { return fmt.Sprintf("cdcd.t%d_%s", h.ID, suffix) }
+func (h *History) Internal(suffix string) string { return internalName(h.ID, suffix) }
+
+func internalName(id int, suffix string) string { return fmt.Sprintf("cdcd.t%d_%s", id, suffix) }
 
 // OpenTable returns the name of the table that holds the present rows: in history mode, the open partition.
 func (h *History) OpenTable() string {
@@ -59,7 +61,8 @@ func fit(name, suffix string) string {
 func (h *History) freeName(name string) string {
 	own := h.Schema.Options.Names
 	taken := []string{
-		"raw_values", own.ValidFrom, own.ValidTo, own.IsCurrent, own.VersionID, h.Op, h.CommittedAt, h.ChangeNo,
+		"raw_values", own.ValidFrom, own.ValidTo, own.IsCurrent, own.VersionID, own.Shard,
+		h.Op, h.CommittedAt, h.ChangeNo,
 	}
 	taken = append(taken, systemColumns...)
 	for _, column := range h.Columns {

@@ -39,15 +39,18 @@ func (q Queries) Views(invoker bool) string {
 	h := q.History
 	// An open version may still carry the value of a dropped column, for the days before.
 	today := listOf(q.Order, func(name string) string {
-		i := slices.IndexFunc(h.Columns, func(c Column) bool { return c.Name == name && c.Retired })
+		i := slices.IndexFunc(h.Columns, func(c Column) bool { return c.Name == name && (c.Retired || c.Lapsed) })
 		if i < 0 {
 			return quote.Name(name)
+		}
+		if h.Merged() {
+			return q.unlessAbsent("o", name, "'9999-12-31 00:00+00'::timestamptz") + " AS " + quote.Name(name)
 		}
 		// The CASE keeps the column's collation, which a view may not change.
 		return fmt.Sprintf("CASE WHEN false THEN %s ELSE NULL::%s END AS %[1]s", quote.Name(name), h.Columns[i].Type)
 	})
-	firstRecentDay := fmt.Sprintf("(SELECT complete_through + 1 - %d FROM cdcd.bounds WHERE target = %d) + 1",
-		h.Schema.Options.Recent, h.ID)
+	firstRecentDay := fmt.Sprintf("(SELECT complete_through + 1 - %d FROM %s WHERE target = %d) + 1",
+		h.Schema.Options.Recent, q.bounds(), h.ID)
 	return render("create views", struct {
 		Queries
 		Invoker        bool
@@ -82,8 +85,8 @@ func (q Queries) at() string {
 	held := q.Holds(day, day)
 	if h.LoadedIn != 0 {
 		// Imports end where the day of the load begins. Only a table that is known to be new was empty from then on.
-		load := fmt.Sprintf("(SELECT %s FROM cdcd.bounds WHERE target = %d AND isfinite(known_from))",
-			q.Bound(h.LoadedIn.Time()), h.ID)
+		load := fmt.Sprintf("(SELECT %s FROM %s WHERE target = %d AND isfinite(known_from))",
+			q.Bound(h.LoadedIn.Time()), q.bounds(), h.ID)
 		held += fmt.Sprintf(" AND (%s <> '%s' OR cdcd.loaded($1, %s))", day, h.LiveFrom, load)
 	}
 	return render("as of", lookBack{q, q.rowAt("o", "$1"), held, "$1"})
@@ -102,15 +105,30 @@ func (q Queries) function(suffix, parameter, returns, body string) string {
 // Holds is the condition that the history has a day, and still has the versions that ended on another. It raises
 // an error if not. The first day is read in the caller's snapshot, which may be from before an import.
 func (q Queries) Holds(day, ended string) string {
-	begun := fmt.Sprintf("cdcd.begun(%s, (SELECT known_from FROM cdcd.bounds WHERE target = %d))", day, q.History.ID)
+	begun := fmt.Sprintf("cdcd.begun(%s, (SELECT known_from FROM %s WHERE target = %d))", day, q.bounds(), q.History.ID)
 	if q.History.KeptFrom == "" {
 		return begun
 	}
 	return fmt.Sprintf("CASE WHEN cdcd.kept(%s, '%s') THEN %s END", ended, q.History.KeptFrom, begun)
 }
 
+// bounds is the view that has the history's first day and its last complete one.
+func (q Queries) bounds() string {
+	if q.History.Merged() {
+		return "cdcd.merged_bounds"
+	}
+	return "cdcd.bounds"
+}
+
 // RowOn lists a version's columns as the source had them on a day: NULL in those that did not exist then.
 func (q Queries) RowOn(version, day string) List {
+	if q.History.Merged() {
+		moment := q.EndOfDay(day)
+		if q.Calendar.Dated() {
+			moment = "(" + moment + "::timestamp AT TIME ZONE 'UTC')"
+		}
+		return q.shardRowAt(version, moment)
+	}
 	if len(q.PartTime) == 0 {
 		return List{version + ".*"}
 	}
@@ -120,6 +138,9 @@ func (q Queries) RowOn(version, day string) List {
 // rowAt is RowOn for a moment. On a day when a column came or went, its periods decide.
 func (q Queries) rowAt(version, moment string) List {
 	h, day := q.History, q.DayOf(moment)
+	if h.Merged() {
+		return q.shardRowAt(version, moment)
+	}
 	timed := map[string]Column{}
 	for _, column := range h.Columns {
 		if column.AddedIn != 0 || column.RetiredIn != 0 {
@@ -156,4 +177,24 @@ func (q Queries) valueOn(version, name, day string) string {
 		return fmt.Sprintf("CASE WHEN %s::datemultirange @> (%s) THEN %s END", quote.Text(days), day, value)
 	}
 	return value
+}
+
+// shardRowAt is rowAt for a merged history, in which each shard has had a column for a time of its own.
+func (q Queries) shardRowAt(version, moment string) List {
+	if !slices.ContainsFunc(q.History.Columns, func(c Column) bool { return c.Uneven }) {
+		return List{version + ".*"}
+	}
+	return listOf(q.Order, func(name string) string { return q.unlessAbsent(version, name, moment) })
+}
+
+// unlessAbsent is a version's column, or NULL if its shard lacked that at a moment.
+func (q Queries) unlessAbsent(version, name, moment string) string {
+	h, value := q.History, version+"."+quote.Name(name)
+	j := slices.IndexFunc(h.Columns, func(c Column) bool { return c.Name == name && c.Uneven })
+	if j < 0 {
+		return value
+	}
+	return fmt.Sprintf("CASE WHEN %s.%s NOT IN (SELECT shard FROM cdcd.absence "+
+		"WHERE (history, number) = (%d, %d) AND periods @> %s) THEN %s END",
+		version, q.ShardColumn, h.ID, h.Columns[j].Number, moment, value)
 }

@@ -87,7 +87,7 @@ func (r RangeMerge) NextOpen() string { return r.History.Internal("next") }
 
 // Overlaps is the condition that the version o holds somewhere in the range.
 func (r RangeMerge) Overlaps() string {
-	return "o." + r.ValidFrom + " < " + r.Until + " AND " + r.EndsAfter("o", r.From)
+	return "o." + r.ValidFrom + " < " + r.Until + " AND " + r.EndsAfter("o", r.From) + r.Input.InScope()
 }
 
 // Equal is the condition that the new version n and the version o have the same content. Columns that the

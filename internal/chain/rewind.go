@@ -27,6 +27,9 @@ func NewRewind(t *Terms, day change.Period) Rewind {
 // Count returns the number of rows that Remove would delete, and of the versions that Reopen would open.
 func (r Rewind) Count() string { return render("count rewound", r) }
 
+// CountByShard returns each shard that either would change, with the number of rows that Remove would delete.
+func (r Rewind) CountByShard() string { return render("count rewound by shard", r) }
+
 // Remove deletes what the day and those after it have added.
 func (r Rewind) Remove() string { return render("remove rewound", r) }
 

@@ -1,6 +1,7 @@
 package chain
 
 import (
+	"fmt"
 	"strings"
 
 	"cdcd/internal/change"
@@ -22,13 +23,15 @@ type Snapshot struct {
 	WholeRows bool `json:"WholeRows,omitempty"`
 	// Rows counts the rows in Table.
 	Rows int64 `json:"Rows"`
+	// Shard is the name of the one that it is of, if any. Table has it in a column behind the schema's.
+	Shard string `json:"Shard,omitempty"`
 }
 
 // NewSnapshot begins a snapshot for a history, in a table of some name. That of a first load becomes the open partition
 // if its rows can stay as they arrive, which saves writing them twice.
 func NewSnapshot(h *History, table string, schema *change.Schema, wholeRows bool) *Snapshot {
 	s := &Snapshot{Schema: schema, Table: table, WholeRows: wholeRows}
-	if h.Loaded || !h.Versioned() || schema.Options.Names.VersionID != "" {
+	if h.Loaded || h.Merged() || !h.Versioned() || schema.Options.Names.VersionID != "" {
 		return s
 	}
 	for i := range h.Live {
@@ -41,9 +44,17 @@ func NewSnapshot(h *History, table string, schema *change.Schema, wholeRows bool
 }
 
 // NewPackedSnapshot begins one for a database that publishes every table.
-func NewPackedSnapshot(h *History, schema *change.Schema, wholeRows bool) *Snapshot {
-	table := "pg_temp." + unqualified(h.Internal("read"))
+func NewPackedSnapshot(feed int, schema *change.Schema, wholeRows bool) *Snapshot {
+	table := "pg_temp." + unqualified(SnapshotTable(feed, 1))
 	return &Snapshot{Schema: schema, Table: table, WholeRows: wholeRows, Packed: true}
+}
+
+// SnapshotTable returns the first, second or a later choice of name for the table of a feed's snapshot.
+func SnapshotTable(feed, choice int) string {
+	if choice == 1 {
+		return internalName(feed, "read")
+	}
+	return internalName(feed, fmt.Sprint("read", choice))
 }
 
 // Collecting holds the statements of sql/snapshot.sql and sql/diff.sql.
@@ -95,7 +106,10 @@ func (c Collecting) StageNew() string { return render("stage new minus old", c) 
 func (c Collecting) FindUnknownKey() string { return render("find staged key without version", c) }
 
 // Corrections is the table that holds the corrections.
-func (c Collecting) Corrections() string { return c.Snapshot.Table + "_undo" }
+func (s *Snapshot) Corrections() string { return s.Table + "_undo" }
+
+// SnapshotShard is the name of the column for the snapshot's shard.
+func (c Collecting) SnapshotShard() string { return stagedName(len(c.Snapshot.Schema.Columns)) }
 
 // Declared lists the columns of a row of the snapshot's schema, with their types.
 func (c Collecting) Declared() List { return declareStaged(c.Snapshot.Schema) }

@@ -33,6 +33,12 @@ func (s *Staging) CompareDepartedSamples() string {
 // LeaveSlice turns the rows that are outside the slice into deletes.
 func (s *Staging) LeaveSlice() string { return s.rendered.render("leave slice", s) }
 
+// LoadTarget is where the plain rows of small snapshots are copied to.
+func (s *Staging) LoadTarget() string { return s.rendered.render("stage for loads", s) }
+
+// CutToSlice deletes the rows that are outside the slice.
+func (s *Staging) CutToSlice() string { return s.rendered.render("cut stage to slice", s) }
+
 // FindDuplicate returns a row if the stage gives a key to a second row.
 func (s *Staging) FindDuplicate() string { return s.rendered.render("find staged duplicate", s) }
 

@@ -2,6 +2,7 @@ package chain
 
 import (
 	"embed"
+	"encoding/json"
 	"io/fs"
 	"regexp"
 	"strings"
@@ -32,6 +33,7 @@ var templateFuncs = template.FuncMap{
 	"name":        quote.Name,
 	"text":        quote.Text,
 	"unqualified": unqualified,
+	"json":        asJSON,
 }
 
 // parseTemplates leaves out the lines that are comments, which the server need not read in every batch.
@@ -91,4 +93,9 @@ func positions(n int) []int {
 		all[i] = i
 	}
 	return all
+}
+
+func asJSON(value any) (string, error) {
+	text, err := json.Marshal(value)
+	return string(text), err
 }

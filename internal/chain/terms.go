@@ -26,6 +26,9 @@ type Terms struct {
 	Stage, StageColumns, Patches string
 	// IsCurrent and VersionID are the quoted names of those columns. VersionID is empty if there is none.
 	IsCurrent, VersionID string
+	// ShardColumn is that of the shard column, and StagedShard its name in a row of the stream. Both are empty unless
+	// the history is merged.
+	ShardColumn, StagedShard string
 
 	// Key lists the key columns.
 	Key List
@@ -59,6 +62,9 @@ func NewTerms(history History, version int) *Terms {
 	t.Staged = append(listOf(all, stagedName), "raw_values")
 	t.Values = append(listOf(all, func(i int) string { return t.value(stream, i) }), "s.raw_values")
 	t.Content = append(listOf(h.Columns, func(c Column) string { return quote.Name(c.Name) }), "raw_values")
+	if h.Merged() {
+		t.ShardColumn, t.StagedShard = quote.Name(names.Shard), stagedName(h.ShardIndex())
+	}
 	t.Stored = t.Content
 	if names.VersionID != "" {
 		t.VersionID = quote.Name(names.VersionID)
@@ -79,6 +85,20 @@ func (t *Terms) value(alias string, i int) string {
 		return "s." + stagedName(i) + "::" + string(stored)
 	}
 	return "s." + stagedName(i)
+}
+
+// InShard is the condition that a version is one shard's. It hides the name from the planner, whose statistics may take
+// a large new shard for an empty one.
+func (t *Terms) InShard(version, shard string) string {
+	return version + "." + t.ShardColumn + " = (SELECT " + quote.Text(shard) + ")"
+}
+
+// OpenIn is the present rows of one shard or, given "", of the whole table.
+func (t *Terms) OpenIn(shard string) string {
+	if shard == "" {
+		return t.Open
+	}
+	return "(SELECT * FROM " + t.Open + " o WHERE " + t.InShard("o", shard) + ")"
 }
 
 // KeyOf lists the key of a row.
@@ -123,9 +143,9 @@ func (t *Terms) DifferAtAll(a, b string) string { return t.differ(a, b, true) }
 
 func (t *Terms) differ(a, b string, ignoredToo bool) string {
 	var unheeded []string
-	for _, column := range t.History.Schema.Columns {
+	for i, column := range t.History.Schema.Columns {
 		if column.Ignored && !ignoredToo {
-			unheeded = append(unheeded, column.Name)
+			unheeded = append(unheeded, t.History.LiveColumn(i).Source)
 		}
 	}
 	for _, column := range t.History.Columns {

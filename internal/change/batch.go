@@ -31,6 +31,9 @@ type Batch struct {
 	Lag time.Duration `json:"Lag,omitempty"`
 	// Expires is when the source may purge the binlog at this point; zero for never.
 	Expires time.Time `json:"Expires,omitzero"`
+	// Listed holds, for the targets of merged entries, the last day on which the source is known to have had no other
+	// shards than its feeds. Only those that have changed are there.
+	Listed map[string]string `json:"Listed,omitempty"`
 	// Resumes lists the feeds that capture has taken back from the sink, and follows again from this batch on.
 	// That only happens without Kafka.
 	Resumes []FeedID `json:"-"`

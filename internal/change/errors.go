@@ -10,9 +10,14 @@ type FeedError struct {
 	Reason string
 	// With is the other feed of a cascade, if the trouble is Tied.
 	With FeedID
+	// Siblings is set if the trouble lies in a merged history, and so holds back the lane's other shards of it too.
+	Siblings []FeedID
 }
 
 func (e *FeedError) Error() string { return e.Feed + ": " + e.Reason }
+
+// Feeds lists the feed and its siblings.
+func (e *FeedError) Feeds() []FeedID { return append([]FeedID{e.Feed}, e.Siblings...) }
 
 // Trouble is the kind of a FeedError.
 type Trouble int
@@ -22,6 +27,8 @@ const (
 	Fault Trouble = iota
 	// BadStep is a fault that lies in the feed's steps, so that other options may be the only cure.
 	BadStep
+	// Misfit is a shard that its history cannot take as it is defined.
+	Misfit
 	// Damaged is a history of which a part is gone.
 	Damaged
 	// Blocked waits for another session's lock.
@@ -33,7 +40,7 @@ const (
 )
 
 // Stops reports whether users see the feed as stopped. Otherwise it only waits.
-func (t Trouble) Stops() bool { return t == Fault || t == BadStep || t == Damaged }
+func (t Trouble) Stops() bool { return t == Fault || t == BadStep || t == Misfit || t == Damaged }
 
 // Misprediction says that a history does not hold the samples of a KindConfirm step.
 type Misprediction struct {

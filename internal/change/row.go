@@ -114,6 +114,30 @@ func EachRow(rows []byte, visit func(fields [][]byte)) (whole bool) {
 	return len(rows) == 0
 }
 
+// WithLastColumn appends the plain or change rows of a table with so many columns, each with one more column that holds
+// the same field. Rows that are not whole stay so, for COPY to refuse.
+func WithLastColumn(dst, rows []byte, columns int, field []byte) []byte {
+	for len(rows) >= 2 {
+		count, end, at := int(binary.BigEndian.Uint16(rows)), 2, 0
+		for n := range count {
+			if n == columns {
+				at = end
+			}
+			if len(rows)-end < 4 || fieldSize(rows[end:]) > len(rows)-end {
+				return append(dst, 0)
+			}
+			end += fieldSize(rows[end:])
+		}
+		if at == 0 {
+			return append(dst, 0)
+		}
+		dst = binary.BigEndian.AppendUint16(dst, uint16(count+1))
+		dst = append(append(append(dst, rows[2:at]...), field...), rows[at:end]...)
+		rows = rows[end:]
+	}
+	return append(dst, rows...)
+}
+
 // SplitFields cuts a run of whole fields apart.
 func SplitFields(run []byte) (fields [][]byte) {
 	for len(run) > 0 {

@@ -5,6 +5,7 @@
 package change
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 )
@@ -81,6 +82,17 @@ type Schema struct {
 	Options    Options `json:"Options"`
 }
 
+// Equal reports whether two schemas are stored alike.
+func (s *Schema) Equal(other *Schema) bool {
+	sameColumn := func(a, b Column) bool {
+		return a.ID == b.ID && a.Name == b.Name && a.Type == b.Type && a.Ignored == b.Ignored && a.Caseless == b.Caseless &&
+			a.Scale == b.Scale && slices.Equal(a.Aliases, b.Aliases) && bytes.Equal(a.Fill, b.Fill)
+	}
+	return other != nil && s.Lineage == other.Lineage && s.Unenforced == other.Unenforced && s.Options == other.Options &&
+		slices.EqualFunc(s.Columns, other.Columns, sameColumn) && slices.Equal(s.Key, other.Key) &&
+		slices.EqualFunc(s.References, other.References, slices.Equal)
+}
+
 // KeepsEvents reports whether the table's changes travel as KindEvents.
 func (s *Schema) KeepsEvents() bool { return s.Unenforced && s.Options.Mode != ModeAppend }
 
@@ -107,12 +119,16 @@ type Options struct {
 	Recent int `json:"Recent"`
 }
 
-// Names are the names of the columns that cdcd adds. VersionID may be empty.
+// Merged reports whether the table is written by shards.
+func (o Options) Merged() bool { return o.Names.Shard != "" }
+
+// Names are the names of the columns that cdcd adds. VersionID may be empty, and Shard is unless the table is merged.
 type Names struct {
 	ValidFrom string `json:"ValidFrom"`
 	ValidTo   string `json:"ValidTo"`
 	IsCurrent string `json:"IsCurrent"`
 	VersionID string `json:"VersionID"`
+	Shard     string `json:"Shard,omitempty"`
 }
 
 // WhereWords returns the words of the where option, among which are the names of the columns that it uses.

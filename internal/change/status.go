@@ -13,6 +13,8 @@ type Status struct {
 	Source string `json:"Source"`
 	State  string `json:"State"`
 	Reason string `json:"Reason,omitempty"`
+	// Shard is zero unless the feed writes a merged history.
+	Shard Shard `json:"Shard,omitzero"`
 	// Unconfigured is set if the feed is stopped because the user took it out of the configuration.
 	Unconfigured bool `json:"Unconfigured,omitempty"`
 	// Waits is set while the feed waits for a lock at the source.

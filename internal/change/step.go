@@ -3,7 +3,8 @@ package change
 import "slices"
 
 // FeedID names a feed within its pipeline. A feed is one writer of a history: a source table, with its own
-// schema, position and state. While each history has one feed, the ID is the history's name as configured.
+// schema, position and state. The ID is the history's name as configured or, in a merged history, a ShardFeed.
+// It is unique within its source.
 type FeedID = string
 
 // Kind says what a step does. Its values are stored in Kafka.
@@ -34,6 +35,9 @@ const (
 	// KindSnapshotEnd makes the snapshot the feed's content from Period on. If the step has a Gap, no
 	// difference is expected, and finding one records that gap.
 	KindSnapshotEnd Kind = "read-end"
+	// KindLoad is the whole first snapshot of a small shard, as plain rows. It follows the shard's KindDefine, and
+	// spares the sink a table for each of thousands.
+	KindLoad Kind = "load"
 	// KindSetStatus stores the step's Status.
 	KindSetStatus Kind = "report"
 	// KindRecordGap stores the step's Gap.
@@ -56,6 +60,10 @@ type Step struct {
 	Patch  *Patch  `json:"Amendment,omitempty"`
 	Status *Status `json:"Status,omitempty"`
 	Gap    *Gap    `json:"Gap,omitempty"`
+	// Shard comes with the Schema of a shard.
+	Shard *Shard `json:"Shard,omitempty"`
+	// Order is set on a KindForget step. The shards of one history get the same, and a later one a higher one.
+	Order int64 `json:"Order,omitempty"`
 	// At is the binlog position of a KindConfirm step.
 	At string `json:"At,omitempty"`
 	// WholeRows is set at the beginning of a snapshot whose undo rows will go by whole rows, and not by key.
@@ -72,7 +80,7 @@ type Step struct {
 func (s *Step) Valid() bool {
 	switch s.Kind {
 	case KindDefine, KindSnapshotBegin:
-		return s.Schema != nil && s.Schema.valid()
+		return s.Schema != nil && s.Schema.valid() && s.Schema.Options.Merged() == (s.Shard != nil)
 	case KindPatch:
 		return s.Patch != nil
 	case KindSetStatus:

@@ -14,17 +14,29 @@ import (
 
 // Config is a validated configuration.
 type Config struct {
-	Name     string   `yaml:"name"`
-	Source   Endpoint `yaml:"source"`
-	Sink     Endpoint `yaml:"sink"`
-	Timezone string   `yaml:"timezone"`
-	Tables   []Table  `yaml:"tables"`
-	History  History  `yaml:"history"`
-	Kafka    *Kafka   `yaml:"kafka"`
-	HTTP     HTTP     `yaml:"http"`
-	Log      Log      `yaml:"log"`
+	Name   string   `yaml:"name"`
+	Source Endpoint `yaml:"source"`
+	// Sources stands in place of Source, by name.
+	Sources  map[string]Endpoint `yaml:"sources"`
+	Sink     Endpoint            `yaml:"sink"`
+	Timezone string              `yaml:"timezone"`
+	Tables   []Table             `yaml:"tables"`
+	History  History             `yaml:"history"`
+	Kafka    *Kafka              `yaml:"kafka"`
+	HTTP     HTTP                `yaml:"http"`
+	Log      Log                 `yaml:"log"`
 
 	Zone *time.Location `yaml:"-"`
+	// SourceName is that of Source, in a result of For.
+	SourceName string `yaml:"-"`
+	// ReadAt is when the file was read.
+	ReadAt time.Time `yaml:"-"`
+	// Merges holds, for the Target of each merged entry, the names of the sources that write to it.
+	Merges map[string][]string `yaml:"-"`
+	// merged holds histories that are merged whatever their entries say now.
+	merged map[string]bool
+	// foldsCase is set in a result of FoldCase.
+	foldsCase bool
 }
 
 // Endpoint is a database server.
@@ -62,12 +74,11 @@ func (c *Config) validate(d *document) {
 	if !pipelineName.MatchString(c.Name) {
 		d.fault("name", "use up to 40 letters, digits, dots, dashes and underscores")
 	}
-	c.Source.validate(d, "source", "mysql://cdcd@db:3306", "mysql")
+	c.validateSources(d)
 	c.Sink.validate(d, "sink", "postgres://cdcd@dw/warehouse", "postgres", "postgresql")
 	if c.Sink.AllowBinlogFilters {
 		d.fault("sink.allow_binlog_filters", "belongs in the source block")
 	}
-	c.Source.BytesPerSecond = d.rate("source.read_rate", c.Source.ReadRate)
 	if c.Sink.ReadRate != "" {
 		d.fault("sink.read_rate", "belongs in the source block")
 	}
@@ -77,7 +88,7 @@ func (c *Config) validate(d *document) {
 	c.History.validate(d, "history", defaultHistory)
 	c.validateTables(d)
 	if c.Kafka != nil {
-		c.Kafka.validate(d, c.Name)
+		c.Kafka.validate(d, c)
 	}
 	if c.HTTP.Listen != "" {
 		d.address("http.listen", c.HTTP.Listen, "127.0.0.1:9187")

@@ -26,11 +26,13 @@ type Columns struct {
 	ValidTo   string `yaml:"valid_to"`
 	IsCurrent string `yaml:"is_current"`
 	VersionID string `yaml:"version_id"`
+	// Shard is only used in a merged history.
+	Shard string `yaml:"shard"`
 }
 
 var defaultHistory = History{
 	Grain: "day", Interval: "half-open", OpenEnd: "9999-12-31", Recent: "90d", Backfill: new(false),
-	Columns: Columns{ValidFrom: "valid_from", ValidTo: "valid_to", IsCurrent: "is_current"},
+	Columns: Columns{ValidFrom: "valid_from", ValidTo: "valid_to", IsCurrent: "is_current", Shard: "shard"},
 }
 
 // inherit fills what is not set from the enclosing block.
@@ -46,6 +48,7 @@ func (h *History) inherit(base History) {
 	h.Columns.ValidTo = cmp.Or(h.Columns.ValidTo, base.Columns.ValidTo)
 	h.Columns.IsCurrent = cmp.Or(h.Columns.IsCurrent, base.Columns.IsCurrent)
 	h.Columns.VersionID = cmp.Or(h.Columns.VersionID, base.Columns.VersionID)
+	h.Columns.Shard = cmp.Or(h.Columns.Shard, base.Columns.Shard)
 }
 
 func (h *History) validate(d *document, path string, base History) {

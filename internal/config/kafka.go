@@ -27,7 +27,10 @@ var topicName = regexp.MustCompile(`^[\w.-]{1,240}$`)
 
 const maxPartitions = 64
 
-func (k *Kafka) validate(d *document, pipeline string) {
+// maxTopicWithSources leaves room, within Kafka's 249 characters, for the name of a source.
+const maxTopicWithSources = 200
+
+func (k *Kafka) validate(d *document, c *Config) {
 	if len(k.Brokers) == 0 {
 		d.fault("kafka.brokers", "is required; write it as in [kafka:9092]")
 	}
@@ -35,10 +38,13 @@ func (k *Kafka) validate(d *document, pipeline string) {
 		d.address(fmt.Sprintf("kafka.brokers[%d]", i), broker, "kafka:9092")
 	}
 	if k.Topic == "" {
-		k.Topic = "cdcd-" + pipeline
+		k.Topic = "cdcd-" + c.Name
 	}
 	if !topicName.MatchString(k.Topic) {
 		d.fault("kafka.topic", "use up to 240 letters, digits, dots, dashes and underscores")
+	}
+	if c.Sources != nil && len(k.Topic) > maxTopicWithSources {
+		d.fault("kafka.topic", "use up to %d characters, since each source's name is added to it", maxTopicWithSources)
 	}
 	if k.Partitions == 0 {
 		k.Partitions = 1

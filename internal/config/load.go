@@ -8,12 +8,16 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 )
 
 // Load reads a configuration file. Its error lists every fault, each with its line.
-func Load(file string) (*Config, error) { return load(&document{file: file}) }
+// If some sources are named, the others may have faults, such as a password that this machine does not have.
+func Load(file string, sources ...string) (*Config, error) {
+	return load(&document{file: file, sources: sources})
+}
 
 // LoadForReader is Load for a command that only reads the sink. It requires the sink block and the pipeline's name
 // to be sound, and nothing else. It takes the log block and the time zone if it can, and otherwise Zone is nil.
@@ -42,9 +46,13 @@ type document struct {
 	faults []error
 	// needed, unless it is nil, lists the top-level keys whose faults count. Of the others, only the wanted are read.
 	needed, wanted []string
+	// sources, unless it is empty, lists those whose faults count.
+	sources []string
 	// expanded counts the bytes that variables have brought in, and compared what maxCompared bounds.
 	expanded int
 	compared int64
+	// skips counts the items under all "skip:" keys.
+	skips int
 }
 
 func (d *document) parse(text []byte) (*Config, error) {
@@ -59,7 +67,7 @@ func (d *document) parse(text []byte) (*Config, error) {
 			"give shared options once, in the history block or on a pattern", d.file, alias.Line, maxAliased, maxSize>>20)
 	}
 	d.lines = map[string]int{}
-	var c Config
+	c := Config{ReadAt: time.Now()}
 	if len(root.Content) > 0 {
 		d.decode(root.Content[0], reflect.ValueOf(&c).Elem(), "")
 	}
@@ -75,6 +83,10 @@ func (d *document) parse(text []byte) (*Config, error) {
 // optional reports whether a path lies under a top-level key that the command can do without. An unknown key is not
 // optional, since it may be a misspelling of one that is needed.
 func (d *document) optional(path string) bool {
+	if rest, ok := strings.CutPrefix(path, "sources."); ok && len(d.sources) > 0 {
+		name, _, _ := strings.Cut(rest, ".")
+		return !slices.Contains(d.sources, name)
+	}
 	key := path
 	if i := strings.IndexAny(path, ".["); i >= 0 {
 		key = path[:i]
@@ -127,6 +139,8 @@ func (d *document) decode(n *yaml.Node, v reflect.Value, path string) {
 		d.decode(n, v.FieldByName("Name"), path)
 	case n.Kind == yaml.MappingNode && v.Kind() == reflect.Struct:
 		d.decodeMapping(n, v, path)
+	case n.Kind == yaml.MappingNode && v.Kind() == reflect.Map:
+		d.decodeNamed(n, v, path)
 	case n.Kind == yaml.SequenceNode && len(n.Content) > maxList:
 		d.fault(path, "has more than %d items; use patterns, or split the tables over several pipelines", maxList)
 	case n.Kind != yaml.MappingNode && v.Kind() == reflect.Slice:
@@ -142,7 +156,7 @@ func (d *document) decode(n *yaml.Node, v reflect.Value, path string) {
 		}
 	case n.Kind == yaml.ScalarNode && v.Kind() == reflect.String:
 		v.SetString(d.expand(n.Value, path))
-	case n.Kind != yaml.ScalarNode || v.Kind() == reflect.Struct:
+	case n.Kind != yaml.ScalarNode || v.Kind() == reflect.Struct || v.Kind() == reflect.Map:
 		d.fault(path, "must be %s", expected[v.Kind()])
 	default: // a number or a boolean
 		if err := yaml.Unmarshal([]byte(d.expand(n.Value, path)), v.Addr().Interface()); err != nil {
@@ -153,7 +167,7 @@ func (d *document) decode(n *yaml.Node, v reflect.Value, path string) {
 
 var expected = map[reflect.Kind]string{
 	reflect.Struct: "a block of keys and values", reflect.Slice: "a list", reflect.String: "a single value",
-	reflect.Bool: "true or false", reflect.Int: "a whole number",
+	reflect.Bool: "true or false", reflect.Int: "a whole number", reflect.Map: "a block of names, each with a block",
 }
 
 // keysOf returns the keys of a block, and the field for each.
@@ -183,6 +197,23 @@ func (d *document) decodeMapping(n *yaml.Node, v reflect.Value, path string) {
 		default:
 			d.decode(pair[1], fields[i], at)
 		}
+	}
+}
+
+// decodeNamed reads a block whose keys are names that the user chooses.
+func (d *document) decodeNamed(n *yaml.Node, v reflect.Value, path string) {
+	v.Set(reflect.MakeMap(v.Type()))
+	for pair := range slices.Chunk(n.Content, 2) {
+		at := path + "." + pair[0].Value
+		if _, repeated := d.lines[at]; repeated {
+			d.lines[at] = pair[0].Line
+			d.fault(at, "is given twice; remove one")
+			continue
+		}
+		d.lines[at] = pair[0].Line
+		item := reflect.New(v.Type().Elem()).Elem()
+		d.decode(pair[1], item, at)
+		v.SetMapIndex(reflect.ValueOf(pair[0].Value), item)
 	}
 }
 

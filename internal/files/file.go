@@ -20,6 +20,8 @@ type Column struct {
 	Source string
 	Type   change.Type
 	Key    bool
+	// Hint says what to do if the input lacks it.
+	Hint string
 }
 
 // textual reports whether an empty value can be one of the column's own.

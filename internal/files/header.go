@@ -106,7 +106,7 @@ func Match(columns []Column, names, skip []string, excluded func(string) bool) (
 	}
 	for i, c := range columns {
 		if c.Key && !slices.Contains(given, i) {
-			return nil, nil, fmt.Errorf("the key column %s is missing", c.Source)
+			return nil, nil, errors.New(strings.TrimSuffix("the key column "+c.Source+" is missing; "+c.Hint, "; "))
 		}
 	}
 	return given, at, nil

@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -39,6 +40,8 @@ func Headline(s *status.Pipeline) string {
 	line := "not running"
 	if s.Running {
 		line = "running"
+	} else if slices.ContainsFunc(s.Sources, func(source status.Source) bool { return source.Running }) {
+		line = "partly running"
 	}
 	if s.SourceTime == nil {
 		return line
@@ -48,6 +51,14 @@ func Headline(s *status.Pipeline) string {
 		return line + "; the log keeps its position for ever"
 	}
 	return line
+}
+
+// SourceHeadline is Headline for one source.
+func SourceHeadline(s status.Source) string {
+	if s.SourceTime == nil {
+		return "not reached yet"
+	}
+	return Headline(&status.Pipeline{Running: s.Running, SourceTime: s.SourceTime, Lag: s.Lag, Expires: s.Expires})
 }
 
 // position gives a pipeline's lag, and its expiry if it has one.

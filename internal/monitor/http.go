@@ -73,7 +73,7 @@ func (m *Monitor) unready() (causes []string) {
 	}
 	for _, table := range stored.Tables {
 		if table.State == change.Loading || table.Faulty() {
-			causes = append(causes, table.Source+" is "+table.State)
+			causes = append(causes, table.Label()+" is "+table.State)
 		}
 	}
 	return causes

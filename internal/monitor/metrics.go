@@ -34,10 +34,25 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	all.gauge("lag_seconds", "How far the history is behind the source.", v.pipeline.Lag)
 	all.gaugeIfKnown("position_expires_seconds",
 		"Time until the binlog or the topic may drop the earliest stored position.", v.pipeline.Expires)
-	for _, table := range v.pipeline.Tables {
-		if !table.Unconfigured {
-			all.with("table", table.Source).with("target", table.Name).table(table, cfg.Zone)
+	for _, source := range v.pipeline.Sources {
+		if source.Name != "" && source.SourceTime != nil {
+			all.with("source", source.Name).gauge("source_lag_seconds", "How far the history is behind one source.", source.Lag)
 		}
+	}
+	for _, history := range v.pipeline.Merged {
+		all.with("target", history.Name).
+			endOfDay("history_complete_timestamp_seconds", "The end of the last day that is complete in every shard.",
+				history.Complete, cfg.Zone)
+	}
+	for _, table := range v.pipeline.Tables {
+		if table.Unconfigured {
+			continue
+		}
+		own := all.with("table", table.Source).with("target", change.HistoryOf(table.Name))
+		if cfg.Sources != nil {
+			own = own.with("source", table.Server)
+		}
+		own.table(table, cfg.Zone)
 	}
 }
 
@@ -75,10 +90,15 @@ func (s series) table(t status.Table, zone *time.Location) {
 		s.counter("table_contradictions_total", "Rows on which the binlog and the history have disagreed.", t.Contradictions)
 	}
 	s.gauge("table_rows_read", "Rows of a load or re-read under way.", float64(t.Read))
-	if t.Complete != "" {
-		next := chain.ParseDay(t.Complete).Time().AddDate(0, 0, 1)
+	s.endOfDay("table_complete_timestamp_seconds", "The end of the last complete day.", t.Complete, zone)
+}
+
+// endOfDay sends nothing for the empty day.
+func (s series) endOfDay(name, help, day string, zone *time.Location) {
+	if day != "" {
+		next := chain.ParseDay(day).Time().AddDate(0, 0, 1)
 		end := chain.Calendar{Zone: zone}.Midnight(change.Period(next.Unix()))
-		s.gauge("table_complete_timestamp_seconds", "The end of the last complete day.", float64(end.Unix()))
+		s.gauge(name, help, float64(end.Unix()))
 	}
 }
 

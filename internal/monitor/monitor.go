@@ -6,6 +6,7 @@ import (
 	"context"
 	"log/slog"
 	"maps"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,7 +30,7 @@ type Monitor struct {
 	process  process
 	progress progress
 	// statuses holds the last status of each table that has had one at the process's far end.
-	statuses map[change.FeedID]change.Status
+	statuses map[status.Feed]change.Status
 	// lags holds a sample of the lag every sampleEvery, oldest first.
 	lags []float64
 }
@@ -40,8 +41,8 @@ func New(cfg *config.Config, log *slog.Logger, console *Console) *Monitor {
 		log:      log,
 		console:  console,
 		process:  process{outages: map[string]string{}, standby: map[string]bool{}, since: time.Now()},
-		progress: progress{loading: map[change.FeedID]change.Status{}},
-		statuses: map[change.FeedID]change.Status{},
+		progress: progress{loading: map[status.Feed]change.Status{}},
+		statuses: map[status.Feed]change.Status{},
 	}
 	m.config.Store(cfg)
 	return m
@@ -51,8 +52,27 @@ func New(cfg *config.Config, log *slog.Logger, console *Console) *Monitor {
 func (m *Monitor) Reconfigure(cfg *config.Config) {
 	old := m.config.Swap(cfg)
 	m.console.level.Set(logLevels[cfg.Log.Level])
+	m.forgetSources(cfg)
 	if cfg.HTTP != old.HTTP || cfg.Log.Format != old.Log.Format {
 		m.log.Warn("a change of http.listen or log.format takes effect at the next start")
+	}
+}
+
+// forgetSources drops what is known of those that a configuration no longer has.
+func (m *Monitor) forgetSources(cfg *config.Config) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	isGone := func(part string) bool {
+		_, source, _ := strings.Cut(part, " ")
+		return !cfg.HasSource(source)
+	}
+	maps.DeleteFunc(m.process.outages, func(part, _ string) bool { return isGone(part) })
+	maps.DeleteFunc(m.process.standby, func(part string, _ bool) bool { return isGone(part) })
+	for _, statuses := range []map[status.Feed]change.Status{m.statuses, m.progress.loading} {
+		maps.DeleteFunc(statuses, func(feed status.Feed, _ change.Status) bool { return !cfg.HasSource(feed.Source) })
+	}
+	for _, f := range []*flow{&m.process.applied, &m.process.captured} {
+		maps.DeleteFunc(f.bySource, func(source string, _ passage) bool { return !cfg.HasSource(source) })
 	}
 }
 
@@ -100,7 +120,8 @@ func (m *Monitor) Standby(part string, waiting bool) {
 		return
 	}
 	if !m.process.standby[part] { // what it saw as the leader goes out of date
-		m.process.applied.last, m.process.captured.last = time.Time{}, time.Time{}
+		m.process.applied.forget()
+		m.process.captured.forget()
 		clear(m.statuses)
 		clear(m.progress.loading)
 	}

@@ -17,8 +17,11 @@ import (
 var pageHTML string
 
 var (
-	pageFuncs = template.FuncMap{"count": Count, "bytes": Bytes, "note": Note, "lag": Lag, "expiry": Expiry}
-	page      = template.Must(template.New("").Funcs(pageFuncs).Parse(pageHTML))
+	pageFuncs = template.FuncMap{
+		"count": Count, "bytes": Bytes, "note": Note, "lag": Lag, "expiry": Expiry,
+		"sourceHeadline": SourceHeadline,
+	}
+	page = template.Must(template.New("").Funcs(pageFuncs).Parse(pageHTML))
 )
 
 // The size of a chart, in its own units.
@@ -30,10 +33,13 @@ type pageData struct {
 	// Lag is the points of a line, and Peak its top.
 	Lag, Peak string
 	Tables    []tableData
+	Sources   []status.Source
+	// Unfolded names the history whose shards are all shown. It is in the address, so that it outlasts a refresh.
+	Unfolded string
 }
 
 type tableData struct {
-	status.Table
+	*Folded
 	Activity status.Activity
 	Bars     []bar
 	// First and Last are the chart's days, and Peak its tallest bar.
@@ -50,13 +56,14 @@ type bar struct {
 	X, Width, Up, Top, Down float64
 }
 
-func (m *Monitor) page(w http.ResponseWriter, _ *http.Request) {
+func (m *Monitor) page(w http.ResponseWriter, r *http.Request) {
 	v := m.look()
 	data := pageData{Name: v.pipeline.Name, Headline: v.headline(), Outages: v.process.outages, State: change.Live}
 	m.mu.Lock()
 	data.Lag, data.Peak = lagLine(m.lags)
 	m.mu.Unlock()
-	data.Tables = chartTables(v.pipeline.Tables, m.sink.activity(v.sinkErr == nil))
+	data.Sources, data.Unfolded = v.pipeline.Sources, r.URL.Query().Get("shards")
+	data.Tables = chartTables(Fold(v.pipeline), m.sink.activity(v.sinkErr == nil))
 	if v.sinkErr != nil {
 		data.Outages["status"] = v.sinkErr.Error()
 	}
@@ -98,12 +105,13 @@ func urgency(t status.Table) int {
 }
 
 // chartTables puts first what needs attention.
-func chartTables(tables []status.Table, activity []status.Activity) (charted []tableData) {
-	for _, table := range tables {
-		data := tableData{Table: table}
-		if i := slices.IndexFunc(activity, func(a status.Activity) bool { return a.Name == table.Name }); i >= 0 {
+func chartTables(histories []*Folded, activity []status.Activity) (charted []tableData) {
+	for _, history := range histories {
+		data := tableData{Folded: history}
+		if i := slices.IndexFunc(activity, func(a status.Activity) bool { return a.History == history.History }); i >= 0 {
 			data.chart(activity[i])
 		}
+		slices.SortStableFunc(history.Shards, func(a, b status.Table) int { return urgency(b) - urgency(a) })
 		charted = append(charted, data)
 	}
 	slices.SortStableFunc(charted, func(a, b tableData) int { return urgency(b.Table) - urgency(a.Table) })

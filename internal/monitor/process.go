@@ -19,9 +19,16 @@ type process struct {
 // flow counts the batches that have passed one point.
 type flow struct {
 	batches, changes, bytes int64
-	// last is when the last one passed; zero if none has since the process started or was a standby.
+	// bySource holds each source's last batch, and the embedded one is that of the source which is furthest behind.
+	bySource map[string]passage
+	passage
+}
+
+// passage describes the last batch of a source.
+type passage struct {
+	// last is when it passed; zero if none has since the process started or was a standby.
 	last time.Time
-	// lag and expires are those of that batch.
+	// lag and expires are the batch's.
 	lag     time.Duration
 	expires *float64
 	// sourceTime is what the source's clock showed then.
@@ -32,9 +39,19 @@ func (f *flow) add(traffic status.Traffic) {
 	f.batches += traffic.Batches
 	f.changes += traffic.Changes
 	f.bytes += traffic.Bytes
-	f.last, f.lag, f.expires = time.Now(), traffic.Lag, traffic.Expires
-	f.sourceTime = traffic.Now
+	f.passage = passage{last: time.Now(), lag: traffic.Lag, expires: traffic.Expires, sourceTime: traffic.Now}
+	if f.bySource == nil {
+		f.bySource = map[string]passage{}
+	}
+	f.bySource[traffic.Source] = f.passage
+	for _, other := range f.bySource {
+		if other.last.Add(-other.lag).Before(f.last.Add(-f.lag)) {
+			f.passage = other
+		}
+	}
 }
+
+func (f *flow) forget() { f.passage, f.bySource = passage{}, nil }
 
 // quiet is the longest that a healthy stream goes without a batch.
 const quiet = 15 * time.Second

@@ -8,7 +8,7 @@ import (
 // progress is how far the loads are, by the batches at the process's far end.
 type progress struct {
 	// loading holds the statuses of the tables in that state.
-	loading map[change.FeedID]change.Status
+	loading map[status.Feed]change.Status
 	// loaded is set when a snapshot has ended that the log has not yet reported as done.
 	loaded bool
 	// following is set once the log has said that the process follows the binlog.
@@ -27,7 +27,8 @@ func (p *progress) snapshots() (reading []change.Status) {
 
 // follow takes in the statuses of some batches. The caller holds mu.
 func (m *Monitor) follow(traffic status.Traffic) {
-	for feed, s := range traffic.Statuses {
+	for id, s := range traffic.Statuses {
+		feed := status.Feed{Source: traffic.Source, ID: id}
 		m.statuses[feed] = s
 		if s.State == change.Loading {
 			m.progress.loading[feed] = s

@@ -47,7 +47,7 @@ func (m *Monitor) heardTables() (tables []status.Table) {
 		tables = append(tables, status.TableOf(feed, s, now))
 	}
 	slices.SortFunc(tables, func(a, b status.Table) int {
-		return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(a.Label(), b.Label()), cmp.Compare(a.Name, b.Name))
 	})
 	return tables
 }

@@ -1,14 +1,18 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"cdcd/internal/buffer"
 	"cdcd/internal/capture"
 	"cdcd/internal/change"
+	"cdcd/internal/config"
 	"cdcd/internal/pipeline"
 	"cdcd/internal/sink"
 	"cdcd/internal/sink/admin"
@@ -41,27 +45,43 @@ func (f *Findings) add(err error) {
 // Check looks at every server as a run would, and changes nothing.
 func (o *Operator) Check(ctx context.Context) []Findings {
 	warehouse := Findings{Part: "sink"}
-	var state change.State
+	var stored []storedBranch
 	conn, err := o.connect(ctx)
 	warehouse.add(err)
 	if err == nil {
 		defer conn.Close()
-		state = o.checkSink(ctx, conn, &warehouse)
+		stored = o.checkSink(ctx, conn, &warehouse)
 	}
-	source, selected := o.checkSource(ctx, state)
+	sources := o.checkSources(ctx, stored)
+	var all []Findings
+	var selected selection
+	for _, source := range sources {
+		all, selected.tables = append(all, source.Findings), append(selected.tables, source.tables...)
+		selected.now = cmp.Or(selected.now, source.now)
+	}
 	if conn != nil {
-		o.checkTargets(ctx, conn, selected.tables, &warehouse)
-		checkSettings(ctx, conn, selected.options(), &warehouse)
+		o.checkTargets(ctx, conn, selected, &warehouse)
+		o.checkShards(ctx, conn, sources, &warehouse)
+		o.checkSettings(ctx, conn, selected, &warehouse)
 		o.checkKeep(ctx, conn, selected, &warehouse)
 	}
-	if o.Config.Kafka == nil {
-		return []Findings{source, warehouse}
+	all = append(all, warehouse)
+	for _, source := range sources {
+		if o.Config.Kafka != nil {
+			all = append(all, checkKafka(ctx, buffer.InSlot(o.Config, source.slot)))
+		}
 	}
-	return []Findings{source, warehouse, o.checkKafka(ctx)}
+	return all
 }
 
-// checkSink returns capture's state, if the sink has one.
-func (o *Operator) checkSink(ctx context.Context, conn *pg.Conn, found *Findings) change.State {
+// storedBranch is capture's state of one source, as the sink has it.
+type storedBranch struct {
+	catalog.Source
+	state change.State
+}
+
+// checkSink returns the branches that the sink has.
+func (o *Operator) checkSink(ctx context.Context, conn *pg.Conn, found *Findings) (stored []storedBranch) {
 	found.Summary = "PostgreSQL " + conn.Release()
 	problems, err := sink.CheckDatabase(ctx, conn)
 	found.Problems = problems
@@ -69,40 +89,45 @@ func (o *Operator) checkSink(ctx context.Context, conn *pg.Conn, found *Findings
 	if len(found.Problems) > 0 || catalog.Readable(ctx, conn.Autocommit()) != nil {
 		return nil
 	}
-	_, state, err := pipeline.JoinLanes(ctx, conn, o.Config)
+	sources, err := o.catalog().Sources(ctx, conn.Autocommit())
 	found.add(err)
-	return state
+	for _, source := range sources {
+		if source.Branch != "" {
+			_, state, err := pipeline.JoinLanes(ctx, conn, o.Config.For(source.Name), source.Branch)
+			found.add(err)
+			stored = append(stored, storedBranch{source, state})
+		}
+	}
+	return stored
 }
 
-// selection is the tables that the configuration selects at the source, and the time there.
+// selection is the tables that the configuration selects, and the time at their source.
 type selection struct {
 	tables []capture.Surveyed
 	now    time.Time
 }
 
+// histories returns one table for each history.
+func (s selection) histories() []capture.Surveyed {
+	seen := map[string]bool{}
+	return filter(s.tables, func(table capture.Surveyed) bool {
+		history := change.HistoryOf(table.Feed)
+		first := !seen[history]
+		seen[history] = true
+		return first
+	})
+}
+
 func (s selection) options() (all []change.Options) {
-	for _, table := range s.tables {
+	for _, table := range s.histories() {
 		all = append(all, table.Options)
 	}
 	return all
 }
 
-func (o *Operator) checkSource(ctx context.Context, state change.State) (Findings, selection) {
-	found := Findings{Part: "source"}
-	survey, err := capture.Check(ctx, o.Config, state)
-	if err != nil {
-		found.add(err)
-		return found, selection{}
-	}
-	defer survey.Close()
-	found.Summary = fmt.Sprintf("version %s, %d tables selected", survey.Variables()["version"], len(survey.Tables))
-	found.Problems, found.Warnings = survey.Problems, survey.Warnings
-	return found, selection{survey.Tables, survey.Clock()}
-}
-
-// checkTargets finds out whether the sink can take each of the source's tables.
-func (o *Operator) checkTargets(ctx context.Context, conn *pg.Conn, tables []capture.Surveyed, found *Findings) {
-	for _, table := range tables {
+// checkTargets finds out whether the sink can take each history.
+func (o *Operator) checkTargets(ctx context.Context, conn *pg.Conn, selected selection, found *Findings) {
+	for _, table := range selected.histories() {
 		found.add(sink.CheckTarget(ctx, conn, o.catalog(), table.Options))
 		if table.Schema == nil {
 			continue
@@ -113,9 +138,36 @@ func (o *Operator) checkTargets(ctx context.Context, conn *pg.Conn, tables []cap
 	}
 }
 
-func checkSettings(ctx context.Context, conn *pg.Conn, tables []change.Options, found *Findings) {
-	found.add(sink.CheckLocks(ctx, conn, len(tables)))
-	advice, err := sink.CheckPublications(ctx, conn, tables)
+// checkShards finds the new shards that would not fit their histories.
+func (o *Operator) checkShards(ctx context.Context, conn *pg.Conn, sources []checkedSource, found *Findings) {
+	byHistory := map[catalog.HistoryKey][]sink.NewShard{}
+	for _, source := range sources {
+		for _, table := range source.tables {
+			if change.IsShard(table.Feed) && table.Schema != nil && !table.Loaded {
+				key := o.catalog().Branch("").HistoryOf(table.Feed)
+				name := config.Qualify(source.name, table.Name.String())
+				byHistory[key] = append(byHistory[key], sink.NewShard{Name: name, Schema: table.Schema})
+			}
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(byHistory)) {
+		misfits, err := sink.CheckShards(ctx, conn, key, byHistory[key])
+		found.Problems = append(found.Problems, misfits...)
+		found.add(err)
+	}
+}
+
+func (o *Operator) checkSettings(ctx context.Context, conn *pg.Conn, selected selection, found *Findings) {
+	histories := selected.options()
+	found.add(sink.CheckLocks(ctx, conn, len(histories), len(selected.tables)-len(histories)))
+	if sources := len(o.Config.Sources); sources > 1 {
+		lanes := 1
+		if o.Config.Kafka != nil {
+			lanes = o.Config.Kafka.Partitions
+		}
+		found.add(sink.CheckConnections(ctx, conn, sources, lanes))
+	}
+	advice, err := sink.CheckPublications(ctx, conn, histories)
 	found.Warnings = append(found.Warnings, advice...)
 	found.add(err)
 }
@@ -139,10 +191,10 @@ func (o *Operator) checkKeep(ctx context.Context, conn *pg.Conn, selected select
 	}
 }
 
-func (o *Operator) checkKafka(ctx context.Context) Findings {
-	name := o.Config.Kafka.Topic
+func checkKafka(ctx context.Context, cfg *config.Config) Findings {
+	name := cfg.Kafka.Topic
 	found := Findings{Part: "kafka", Summary: "topic " + name + " will be created"}
-	topic, err := buffer.Dial(o.Config)
+	topic, err := buffer.Dial(cfg)
 	if err != nil {
 		found.add(err)
 		return found

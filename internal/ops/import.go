@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"cdcd/internal/capture"
+	"cdcd/internal/config"
 	"cdcd/internal/files"
 	"cdcd/internal/pipeline"
 	"cdcd/internal/sink/admin"
@@ -16,6 +17,9 @@ import (
 // Import says what to put in front of a table's history: files, a table of daily partitions, or a zipper table.
 type Import struct {
 	Table string
+
+	// Shard is that of all the rows, for a merged history. ShardColumn otherwise names the column that has each row's.
+	Shard, ShardColumn string
 
 	Files []string
 	// Day dates files whose names do not.
@@ -61,19 +65,28 @@ func (o *Operator) Import(ctx context.Context, request Import) error {
 		return err
 	}
 	defer conn.Close()
-	table, err := o.findHistory(ctx, conn, request.Table)
+	table, named, err := o.findHistory(ctx, conn, request.Table)
 	if err != nil {
 		return err
 	}
-	into, err := admin.NewImport(ctx, conn, o.catalog(), table.Name)
+	shards := admin.Shards{Name: cmp.Or(named, request.Shard), Column: request.ShardColumn}
+	if named != "" && request.Shard+request.ShardColumn != "" {
+		return config.Errorf("%s names a shard already; name its history, or leave out --shard and --shard-column", request.Table)
+	}
+	into, err := admin.NewImport(ctx, conn, branchOf(&table), table.Name, shards)
 	if err != nil {
 		return err
 	}
-	_, state, err := pipeline.JoinLanes(ctx, conn, o.Config)
+	if into.IsFormerShard() {
+		o.Log.Info("the history has no such shard now, so the input is taken for the table from before its shards",
+			"shard", shards.Name)
+	}
+	cfg := o.configOf(&table)
+	_, state, err := pipeline.JoinLanes(ctx, conn, cfg, branchOf(&table))
 	if err != nil {
 		return err
 	}
-	exclusions, err := capture.NewExclusions(o.Config, state)
+	exclusions, err := capture.NewExclusions(cfg, state)
 	if err != nil {
 		return err
 	}
@@ -194,7 +207,7 @@ func checkLength(rows, neighbour int64) error {
 func (i *importer) warnMissing(name string, given []int) {
 	var missing []string
 	for n, column := range i.columns {
-		if !slices.Contains(given, n) {
+		if !slices.Contains(given, n) && column.Names != nil {
 			missing = append(missing, column.Source)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"cdcd/internal/change"
 	"cdcd/internal/sink/admin"
 	"cdcd/internal/sink/pg"
 	"cdcd/internal/status"
@@ -48,16 +49,20 @@ func (o *Operator) Show(ctx context.Context, name string, key []string) (*Chain,
 		return nil, err
 	}
 	defer conn.Close()
-	table, err := o.findHistory(ctx, conn, name)
+	table, shard, err := o.findHistory(ctx, conn, name)
 	if err != nil {
 		return nil, err
 	}
-	chain, err := admin.ReadChain(ctx, conn, o.catalog(), table.Name, key)
+	chain, err := admin.ReadChain(ctx, conn, branchOf(&table), table.Name, shard, key)
 	if err != nil {
 		return nil, err
 	}
 	if chain.Versions == nil {
-		return nil, fmt.Errorf("%s has no version of the key %s", table.Source, strings.Join(key, " "))
+		subject := table.Label()
+		if table.IsShard() && shard == "" {
+			subject = change.HistoryOf(table.Name)
+		}
+		return nil, fmt.Errorf("%s has no version of the key %s", subject, strings.Join(key, " "))
 	}
 	return chain, nil
 }

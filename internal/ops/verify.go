@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"cdcd/internal/capture"
 	"cdcd/internal/change"
+	"cdcd/internal/config"
 	"cdcd/internal/pipeline"
 	"cdcd/internal/poll"
 	"cdcd/internal/sink/admin"
@@ -24,7 +26,21 @@ type Verdict struct {
 	admin.Outcome
 	// Skipped is why the table was not compared, if it was not.
 	Skipped string
+	// Merged is set on the verdict that follows those on the shards of a history. Its Source is the history's name.
+	Merged *MergedVerdict
 }
+
+// MergedVerdict sums up a merged history.
+type MergedVerdict struct {
+	// Compared counts the shards that were, and Wrong those that differ or are stopped.
+	Compared, Wrong int
+	// Shared counts the keys that are open in more than one shard, and SharedKey is one of them.
+	Shared    int64
+	SharedKey string
+}
+
+// Reference returns a name by which Verify finds what the verdict is about.
+func (v *Verdict) Reference() string { return config.Qualify(v.Server, v.Name) }
 
 // Differs reports whether a repair has something to do.
 func (v *Verdict) Differs() bool { return len(v.Differences) > 0 || v.State == change.Stopped }
@@ -39,26 +55,100 @@ func (o *Operator) Verify(ctx context.Context, names []string, report func(Verdi
 		return err
 	}
 	defer conn.Close()
-	tables, err := o.find(ctx, conn, names)
+	f, err := o.find(ctx, conn, names)
 	if err != nil {
 		return err
 	}
-	sampler, err := capture.NewSampler(ctx, o.Config)
-	if err != nil {
-		return err
-	}
-	defer sampler.Close()
-	for _, table := range tables {
-		verdict := Verdict{Table: table, Skipped: reasonToSkip(table)}
-		if verdict.Skipped == "" {
-			v := verifier{operator: o, conn: conn, sampler: sampler, feed: table.Name}
-			verdict.Outcome, err = v.compare(ctx)
-			if err != nil {
-				return fmt.Errorf("%s: %w", table.Source, err)
-			}
+	run := verification{operator: o, conn: conn, samplers: map[string]*capture.Sampler{}, report: report}
+	defer run.close()
+	whole, done := f.wholeHistories(), map[string]bool{}
+	for _, table := range f.tables {
+		switch history := change.HistoryOf(table.Name); {
+		case !table.IsShard() || !whole[history]:
+			_, err = run.verifyTable(ctx, table)
+		case !done[history]:
+			done[history] = true
+			err = run.verifyMerged(ctx, f.pipeline.ShardsOf(history))
 		}
-		report(verdict)
+		if err != nil {
+			return err
+		}
 	}
+	return errors.Join(run.unreachable...)
+}
+
+// verification is one run of Verify.
+type verification struct {
+	operator *Operator
+	conn     *pg.Conn
+	report   func(Verdict)
+	// samplers holds one for each source so far. It is nil for those that could not be reached, whose errors wait until
+	// the others have been verified.
+	samplers    map[string]*capture.Sampler
+	unreachable []error
+}
+
+func (r *verification) close() {
+	for _, sampler := range r.samplers {
+		if sampler != nil {
+			sampler.Close()
+		}
+	}
+}
+
+func (r *verification) samplerFor(ctx context.Context, table *status.Table) *capture.Sampler {
+	sampler, tried := r.samplers[table.Server]
+	if tried {
+		return sampler
+	}
+	sampler, err := capture.NewSampler(ctx, r.operator.configOf(table))
+	switch {
+	case err == nil:
+	case table.Server == "":
+		r.unreachable = append(r.unreachable, err)
+	default:
+		r.unreachable = append(r.unreachable, fmt.Errorf("%s: %w", table.Server, err))
+	}
+	r.samplers[table.Server] = sampler
+	return sampler
+}
+
+func (r *verification) verifyTable(ctx context.Context, table status.Table) (verdict Verdict, err error) {
+	verdict = Verdict{Table: table, Skipped: reasonToSkip(table)}
+	if verdict.Skipped == "" {
+		v := verifier{config: r.operator.configOf(&table), conn: r.conn, branch: branchOf(&table), feed: table.Name}
+		if v.sampler = r.samplerFor(ctx, &table); v.sampler == nil {
+			verdict.Skipped = "its source cannot be reached"
+		} else if verdict.Outcome, err = v.compare(ctx); err != nil {
+			return verdict, fmt.Errorf("%s: %w", table.Label(), err)
+		}
+	}
+	r.report(verdict)
+	return verdict, nil
+}
+
+func (r *verification) verifyMerged(ctx context.Context, shards []status.Table) error {
+	name := change.HistoryOf(shards[0].Name)
+	whole := Verdict{Table: status.Table{Name: name, Source: name}, Merged: &MergedVerdict{}}
+	for _, shard := range shards {
+		verdict, err := r.verifyTable(ctx, shard)
+		if err != nil {
+			return err
+		}
+		whole.Rows += verdict.Rows
+		if verdict.Skipped == "" {
+			whole.Merged.Compared++
+		}
+		if !verdict.Sound() {
+			whole.Merged.Wrong++
+		}
+	}
+	outcome, err := admin.CheckMerged(ctx, r.conn, branchOf(&shards[0]), shards[0].Name)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	whole.Faults, whole.Merged.Shared, whole.Merged.SharedKey = outcome.Faults, outcome.Shared, outcome.SharedKey
+	r.report(whole)
 	return nil
 }
 
@@ -76,10 +166,11 @@ func reasonToSkip(table status.Table) string {
 
 // verifier compares one feed's history with its source.
 type verifier struct {
-	operator *Operator
-	conn     *pg.Conn
-	sampler  *capture.Sampler
-	feed     change.FeedID
+	config  *config.Config
+	branch  catalog.Branch
+	conn    *pg.Conn
+	sampler *capture.Sampler
+	feed    change.FeedID
 }
 
 const maxComparisons = 10
@@ -94,7 +185,7 @@ func (v verifier) compare(ctx context.Context) (admin.Outcome, error) {
 		outcome, unsettled, err := v.compareOnce(ctx)
 		switch {
 		case errors.Is(err, capture.ErrBehind):
-			unsettled, suspects = &capture.Goal{Config: v.operator.Config}, nil
+			unsettled, suspects = &capture.Goal{Config: v.config}, nil
 		case err != nil || unsettled == nil || len(outcome.Differences) == 0:
 			return outcome, err
 		default:
@@ -137,7 +228,7 @@ func persisting(before, now []admin.Difference) (both []admin.Difference) {
 
 // compareOnce also returns a goal if some rows may be off until the history has reached it.
 func (v verifier) compareOnce(ctx context.Context) (admin.Outcome, *capture.Goal, error) {
-	comparison, err := admin.Compare(ctx, v.conn, v.operator.catalog(), v.feed)
+	comparison, err := admin.Compare(ctx, v.conn, v.branch, v.feed)
 	if err != nil {
 		return admin.Outcome{}, nil, err
 	}
@@ -168,7 +259,7 @@ func (v verifier) isAmong(stragglers []catalog.Straggler) bool {
 // await returns when a running daemon has taken the feed to a goal.
 func (v verifier) await(ctx context.Context, goal *capture.Goal) error {
 	const pause = 200 * time.Millisecond
-	stored := v.operator.catalog()
+	stored := v.branch
 	goal.Table = v.feed
 	return poll.Until(ctx, pause, pause, func() (bool, error) {
 		reached, err := pipeline.Reached(ctx, v.conn, stored, goal)
@@ -179,8 +270,8 @@ func (v verifier) await(ctx context.Context, goal *capture.Goal) error {
 		if err != nil || reached && !v.isAmong(stragglers) {
 			return true, err
 		}
-		current, err := stored.Status(ctx, v.conn.Autocommit())
-		if err == nil && !current.Running {
+		running, err := stored.IsAtWork(ctx, v.conn.Autocommit())
+		if err == nil && !running {
 			err = fmt.Errorf("%w; run cdcd run --once first", capture.ErrBehind)
 		}
 		return false, err
@@ -190,7 +281,22 @@ func (v verifier) await(ctx context.Context, goal *capture.Goal) error {
 // Repair reads tables again, and applies the difference as today's change. It stands in for a running daemon
 // meanwhile, so that the repair takes its place in the one stream.
 func (o *Operator) Repair(ctx context.Context, tables []Verdict) error {
-	daemon := &pipeline.Daemon{Config: o.Config, Log: o.Log, Observer: o.Observer, Once: true}
+	bySource := map[string][]status.Table{}
+	for _, verdict := range tables {
+		if o.Config.HasSource(verdict.Server) {
+			bySource[verdict.Server] = append(bySource[verdict.Server], verdict.Table)
+		}
+	}
+	var errs []error
+	for _, source := range slices.Sorted(maps.Keys(bySource)) {
+		errs = append(errs, o.repair(ctx, bySource[source]))
+	}
+	return errors.Join(errs...)
+}
+
+// repair takes tables of one source.
+func (o *Operator) repair(ctx context.Context, tables []status.Table) error {
+	daemon := o.daemonFor(tables...)
 	if err := daemon.Run(ctx); err != nil {
 		return err
 	}
@@ -202,6 +308,6 @@ func (o *Operator) Repair(ctx context.Context, tables []Verdict) error {
 		daemon.Reseed = daemon.Reseed || stuck && strings.Contains(table.Reason, "--reseed")
 	}
 	return daemon.RunAfter(ctx, func(state change.State) (change.State, error) {
-		return capture.Reread(o.Config, state, feeds, "a repair")
+		return capture.Reread(o.configOf(&tables[0]), state, feeds, "a repair")
 	})
 }

@@ -18,7 +18,7 @@ import (
 
 // applyHalf applies the partitions that fall to this process.
 type applyHalf struct {
-	daemon *Daemon
+	branch *branch
 	halves *halves
 	// parkings holds, by lane, the parking of each that this process is at work on.
 	parkings sync.Map
@@ -31,25 +31,25 @@ type applyHalf struct {
 	working    func()
 }
 
-func (d *Daemon) applyFromKafka(ctx context.Context, h *halves) error {
-	a := &applyHalf{daemon: d, halves: h, reseed: d.Reseed}
-	return d.retry(ctx, "apply", a.attempt)
+func (b *branch) applyFromKafka(ctx context.Context, h *halves) error {
+	a := &applyHalf{branch: b, halves: h, reseed: b.reseed}
+	return b.retry(ctx, "apply", a.attempt)
 }
 
 // errGoalReached ends the partitions of a run that is meant to end.
 var errGoalReached = errors.New("finished")
 
 func (a *applyHalf) attempt(ctx context.Context, working func()) error {
-	topic, err := buffer.Open(ctx, a.daemon.config())
+	topic, err := buffer.Open(ctx, a.branch.config())
 	if err != nil {
 		return err
 	}
 	defer topic.Close()
-	a.topic, a.exclusions = topic, &topicExclusions{daemon: a.daemon}
+	a.topic, a.exclusions = topic, &topicExclusions{branch: a.branch}
 	a.working = func() {
 		working()
-		if !a.daemon.bothHalves { // otherwise capture has the last word on a configuration
-			a.daemon.accept(a.daemon.config())
+		if !a.branch.bothHalves() { // otherwise capture has the last word on a configuration
+			a.branch.accept(a.branch.config())
 		}
 	}
 	if err := a.prepare(ctx); err != nil {
@@ -57,7 +57,7 @@ func (a *applyHalf) attempt(ctx context.Context, working func()) error {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return a.lead(ctx) })
-	if a.daemon.Once {
+	if a.branch.once {
 		group.Go(func() error { return cmp.Or(a.awaitGoal(ctx), errGoalReached) })
 	}
 	if err := group.Wait(); !errors.Is(err, errGoalReached) {
@@ -68,12 +68,12 @@ func (a *applyHalf) attempt(ctx context.Context, working func()) error {
 
 // prepare makes sure that the topic continues the history.
 func (a *applyHalf) prepare(ctx context.Context) error {
-	d := a.daemon
-	if err := d.seedTopic(ctx, a.topic, a.reseed); err != nil {
+	b := a.branch
+	if err := b.seedTopic(ctx, a.topic, a.reseed); err != nil {
 		return err
 	}
 	a.reseed = false
-	if d.Once && !d.bothHalves && a.halves.goal.Load() == nil {
+	if b.once && !b.bothHalves() && a.halves.goal.Load() == nil {
 		// With no capture to name a goal, it is the end of the topic.
 		tail, err := a.topic.Tail(ctx)
 		if err != nil {
@@ -84,18 +84,24 @@ func (a *applyHalf) prepare(ctx context.Context) error {
 	return nil
 }
 
+// isShared reports whether the pipeline has more than one partition, in all its topics.
+func (a *applyHalf) isShared() bool {
+	return a.topic.Partitions > 1 || len(a.branch.config().Sources) > 1
+}
+
 // lead applies this process's share of several partitions, or a single one while it holds the lease.
 func (a *applyHalf) lead(ctx context.Context) error {
-	if a.topic.Partitions > 1 {
+	if a.isShared() {
 		a.halves.markSeeded()
-		return a.topic.Share(ctx, a.applyPartitions)
+		turn := max(0, slices.Index(a.branch.config().SourceNames(), a.branch.name))
+		return a.topic.Share(ctx, turn, a.applyPartitions)
 	}
 	// A run that is meant to end does so by awaitGoal. Its capture need not wait for this standby.
 	standby := func(*pg.Conn) (bool, error) {
 		a.halves.markSeeded()
 		return false, nil
 	}
-	return a.daemon.withLease(ctx, leaseBid{part: "apply", finished: standby}, func(ctx context.Context) error {
+	return a.branch.withLease(ctx, leaseBid{part: "apply", finished: standby}, func(ctx context.Context) error {
 		a.halves.applyLeads.Store(true)
 		defer a.halves.applyLeads.Store(false)
 		a.halves.markSeeded()
@@ -113,7 +119,7 @@ func (a *applyHalf) applyPartitions(ctx context.Context, numbers []int) error {
 
 // awaitGoal returns when every lane has applied the goal, whichever process did it.
 func (a *applyHalf) awaitGoal(ctx context.Context) error {
-	conn, err := a.daemon.connect(ctx)
+	conn, err := a.branch.connect(ctx)
 	if err != nil {
 		return err
 	}
@@ -142,7 +148,7 @@ func (a *applyHalf) lanesReached(ctx context.Context, tx *pg.Tx) (bool, error) {
 	if goal.Stream == 0 { // the topic is empty
 		return true, nil
 	}
-	lanes, err := a.daemon.catalog().LanesWithoutState(ctx, tx)
+	lanes, err := a.branch.catalog.LanesWithoutState(ctx, tx)
 	short := slices.ContainsFunc(lanes, func(lane catalog.Lane) bool {
 		mark := DecodeMark(lane.Mark)
 		return mark.Stream != goal.Stream || mark.Batch < goal.Batch
@@ -152,14 +158,14 @@ func (a *applyHalf) lanesReached(ctx context.Context, tx *pg.Tx) (bool, error) {
 
 // stragglersSettled reports whether every feed that is behind has come as far as a single run can take it.
 func (a *applyHalf) stragglersSettled(ctx context.Context, tx *pg.Tx, began time.Time) (bool, error) {
-	stragglers, err := a.daemon.catalog().Stragglers(ctx, tx)
+	stragglers, err := a.branch.catalog.Stragglers(ctx, tx)
 	mayGetOn := func(s catalog.Straggler) bool {
 		if found, ours := a.parkings.Load(s.Lane); ours {
 			settled, anyReady := found.(*parking).state()
 			return !settled || anyReady || !found.(*parking).has(s.Name)
 		}
 		// Its lane is another process's, unless this one is about to take it.
-		mayTake := a.halves.applyLeads.Load() || a.topic.Partitions > 1 && time.Since(began) < onceTimeout
+		mayTake := a.halves.applyLeads.Load() || a.isShared() && time.Since(began) < onceTimeout
 		// That process may still be at a retry from before the goal, whose verdict is then replaced at once.
 		justReached := time.Since(began) < time.Second
 		return mayTake || justReached || s.Halted == "" && (!s.Blocked || time.Since(began) < onceTimeout)

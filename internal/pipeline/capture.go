@@ -12,12 +12,13 @@ import (
 	"cdcd/internal/capture"
 	"cdcd/internal/change"
 	"cdcd/internal/config"
+	"cdcd/internal/sink/catalog"
 	"cdcd/internal/status"
 )
 
 // captureHalf writes the stream to Kafka whenever no other process does.
 type captureHalf struct {
-	daemon   *Daemon
+	branch   *branch
 	halves   *halves
 	capturer *capturer
 	goal     *capture.Goal
@@ -25,12 +26,12 @@ type captureHalf struct {
 	epoch uint64
 }
 
-func (d *Daemon) captureToKafka(ctx context.Context, h *halves, edit Edit) error {
-	c := &captureHalf{daemon: d, halves: h, capturer: d.newCapturer(edit), goal: &capture.Goal{Config: d.config()}}
-	return d.retry(ctx, "capture", func(ctx context.Context, working func()) error {
-		err := d.untilReload(ctx, nil, func(ctx context.Context) error { return c.takeTurn(ctx, working) })
+func (b *branch) captureToKafka(ctx context.Context, h *halves, edit Edit) error {
+	c := &captureHalf{branch: b, halves: h, capturer: b.newCapturer(edit), goal: &capture.Goal{Config: b.config()}}
+	return b.retry(ctx, "capture", func(ctx context.Context, working func()) error {
+		err := b.untilReload(ctx, nil, func(ctx context.Context) error { return c.takeTurn(ctx, working) })
 		if errors.Is(err, buffer.ErrFenced) {
-			d.Log.Info("another process has taken over capture")
+			b.log.Info("another process has taken over capture")
 			return errAgain
 		}
 		return err
@@ -39,8 +40,8 @@ func (d *Daemon) captureToKafka(ctx context.Context, h *halves, edit Edit) error
 
 // takeTurn waits for the lead, claims the topic, and writes to it.
 func (c *captureHalf) takeTurn(ctx context.Context, working func()) error {
-	d := c.daemon
-	cfg := d.config()
+	b := c.branch
+	cfg := b.config()
 	// A capture that cannot reach the source must not take the place of one that can.
 	if err := capture.Ping(ctx, cfg); err != nil {
 		return err
@@ -54,7 +55,7 @@ func (c *captureHalf) takeTurn(ctx context.Context, working func()) error {
 	if err != nil {
 		return err
 	}
-	if leads, err := d.awaitLead(ctx, c.election(ctx, tail)); !leads {
+	if leads, err := b.awaitLead(ctx, c.election(ctx, tail)); !leads {
 		return err
 	}
 	writer, err := tail.Claim(ctx, nil)
@@ -67,7 +68,8 @@ func (c *captureHalf) takeTurn(ctx context.Context, working func()) error {
 		return err
 	}
 	c.halves.goal.Store(&buffer.Mark{Stream: writer.Marks[0].Stream, Batch: writer.Batch})
-	d.LeftBehind, err = capture.LeftBehind(writer.State)
+	left, err := capture.LeftBehind(writer.State)
+	b.daemon.noteLeftBehind(b.name, left)
 	return err
 }
 
@@ -75,7 +77,7 @@ func (c *captureHalf) takeTurn(ctx context.Context, working func()) error {
 func (c *captureHalf) election(ctx context.Context, tail *buffer.Tail) election {
 	return election{
 		part:         "capture",
-		announce:     func() { c.daemon.Log.Info("another process captures this pipeline; waiting as a standby") },
+		announce:     func() { c.branch.log.Info("another process captures this pipeline; waiting as a standby") },
 		graceRounds:  1,
 		longestPause: time.Millisecond, // each round reads the topic for a moment
 		won: func() (bool, error) {
@@ -116,7 +118,7 @@ func (c *captureHalf) write(ctx context.Context, cfg *config.Config, writer *buf
 			working()
 			var written status.Traffic
 			written.Add(batch)
-			c.daemon.Observer.Captured(written)
+			c.branch.observer.Captured(written)
 		}
 		return nil
 	}
@@ -130,9 +132,11 @@ func (c *captureHalf) write(ctx context.Context, cfg *config.Config, writer *buf
 	return group.Wait()
 }
 
-// Submit writes one batch to Kafka that an edit makes of capture's state. A running capture goes on after it.
-func (d *Daemon) Submit(ctx context.Context, edit func(change.State) (*change.Batch, error)) error {
-	topic, err := buffer.Open(ctx, d.config())
+// Submit writes one batch to a branch's topic that an edit makes of capture's state. A running capture goes on after it.
+func Submit(
+	ctx context.Context, cfg *config.Config, to catalog.Branch, edit func(change.State) (*change.Batch, error),
+) error {
+	topic, err := buffer.Open(ctx, buffer.InSlot(cfg, to.Slot()))
 	if err != nil {
 		return err
 	}

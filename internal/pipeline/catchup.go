@@ -2,10 +2,10 @@ package pipeline
 
 import (
 	"context"
-	"slices"
 
 	"cdcd/internal/buffer"
 	"cdcd/internal/change"
+	"cdcd/internal/sink"
 	"cdcd/internal/sink/catalog"
 )
 
@@ -29,28 +29,58 @@ import (
 // catchingUp reports whether the applier is reading what the lane has passed already.
 func (p *partitionApplier) catchingUp() bool { return p.at.Offset < p.checkpoint.Offset }
 
-// park leaves a feed behind at the last commit, or at its own mark if it has not been reached yet.
+// park leaves a feed, with its siblings, behind at the last commit, or at its own mark if that has not been reached yet.
 func (p *partitionApplier) park(ctx context.Context, cause *change.FeedError) error {
 	if err := p.applier.Rollback(ctx); err != nil {
 		return err
 	}
-	from := catalog.Behind{Mark: encodeMark(p.at)}
-	switch was, behind := p.behind[cause.Feed]; {
-	case behind && DecodeMark(was.Mark).Offset > p.at.Offset:
-		from = was.Behind
-	case behind:
-		from.Day = was.Day
-	case p.catchingUp(): // an inspection has found something
-		from.Mark = encodeMark(p.checkpoint)
+	places := places{}
+	for _, feed := range cause.Feeds() {
+		switch was, behind := p.behind[feed]; {
+		case behind && DecodeMark(was.Mark).Offset > p.at.Offset:
+			places.add(feed, DecodeMark(was.Mark), was.Day)
+		case !behind && p.catchingUp(): // an inspection has found something
+			places.add(feed, p.checkpoint, 0)
+		default:
+			places.add(feed, p.at, was.Day)
+		}
 	}
-	if err := p.applier.Parking.SetBehind(ctx, cause.Feed, &from); err != nil {
+	if err := places.store(ctx, p.applier); err != nil {
 		return err
 	}
-	return p.parkAll(ctx, newTickets(cause.Feed), cause)
+	return p.parkAll(ctx, newTickets(cause.Feeds()...), cause)
+}
+
+// places holds feeds by where they go on, so that all the shards of a history take one statement.
+type places map[place][]change.FeedID
+
+// place is a catalog.Behind. Its zero value is for the feeds that have caught up.
+type place struct {
+	behind bool
+	mark   buffer.Mark
+	day    change.Period
+}
+
+func (all places) add(feed change.FeedID, mark buffer.Mark, day change.Period) {
+	at := place{behind: true, mark: mark, day: day}
+	all[at] = append(all[at], feed)
+}
+
+func (all places) store(ctx context.Context, applier *sink.Applier) error {
+	for at, feeds := range all {
+		var behind *catalog.Behind
+		if at.behind {
+			behind = &catalog.Behind{Mark: encodeMark(at.mark), Day: at.day}
+		}
+		if err := applier.Parking.SetBehind(ctx, behind, feeds...); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (p *partitionApplier) parkAll(ctx context.Context, tickets catalog.Tickets, cause *change.FeedError) error {
-	if err := p.parking.store(ctx, p.applier, tickets, cause); err != nil {
+	if err := p.parking.store(ctx, p.applier, tickets, cause, p.uncommitted.Statuses); err != nil {
 		return err
 	}
 	if err := p.commitInPlace(ctx, &change.Batch{}); err != nil {
@@ -68,21 +98,24 @@ func (p *partitionApplier) beginCatchUp(ctx context.Context, ready []change.Feed
 	if err != nil || len(stragglers) == 0 {
 		return err
 	}
-	var found []change.FeedID
+	var found, resumed []change.FeedID
+	isReady, places := setOf(ready), places{}
 	for _, straggler := range stragglers {
 		switch name := straggler.Name; {
 		case p.parking.has(name):
-		case !slices.Contains(ready, name):
+		case !isReady[name]:
 			found = append(found, name)
 		default:
 			p.follow(straggler)
-			if err := p.applier.Parking.Unpark(ctx, name); err != nil {
-				return err
-			}
-			if err := p.moveStraggler(ctx, straggler, DecodeMark(straggler.Mark)); err != nil {
-				return err
-			}
+			p.move(places, straggler, DecodeMark(straggler.Mark))
+			resumed = append(resumed, name)
 		}
+	}
+	if err := p.applier.Parking.Unpark(ctx, resumed...); err != nil {
+		return err
+	}
+	if err := places.store(ctx, p.applier); err != nil {
+		return err
 	}
 	return p.parkAll(ctx, newTickets(found...), nil)
 }
@@ -97,23 +130,22 @@ func (p *partitionApplier) follow(straggler catalog.Straggler) {
 
 // advanceStragglers moves the marks of the feeds that have taken the open transaction, which ends at next.
 func (p *partitionApplier) advanceStragglers(ctx context.Context, next buffer.Mark) error {
+	places := places{}
 	for _, straggler := range p.behind {
-		if next.Offset < DecodeMark(straggler.Mark).Offset {
-			continue
-		}
-		if err := p.moveStraggler(ctx, straggler, next); err != nil {
-			return err
+		if next.Offset >= DecodeMark(straggler.Mark).Offset {
+			p.move(places, straggler, next)
 		}
 	}
-	return nil
+	return places.store(ctx, p.applier)
 }
 
-// moveStraggler stores that a feed goes on from a mark, or has caught up.
-func (p *partitionApplier) moveStraggler(ctx context.Context, straggler catalog.Straggler, to buffer.Mark) error {
+// move adds that a feed goes on from a mark, or has caught up.
+func (p *partitionApplier) move(places places, straggler catalog.Straggler, to buffer.Mark) {
 	if to.Offset >= p.checkpoint.Offset && p.retry == nil {
-		return p.applier.Parking.SetBehind(ctx, straggler.Name, nil)
+		places[place{}] = append(places[place{}], straggler.Name)
+	} else {
+		places.add(straggler.Name, to, straggler.Day)
 	}
-	return p.applier.Parking.SetBehind(ctx, straggler.Name, &catalog.Behind{Mark: encodeMark(to), Day: straggler.Day})
 }
 
 // takes reports whether a feed is to apply a step of the open transaction.
@@ -129,23 +161,41 @@ func (p *partitionApplier) takes(feed change.FeedID, step *change.Step) bool {
 	return undated || p.applier.Day(feed, step.Period) >= straggler.Day
 }
 
-func (p *partitionApplier) step(ctx context.Context, step *change.Step) error {
-	takes := func(feed change.FeedID) bool { return p.takes(feed, step) }
-	if p.retry != nil && step.Patch != nil {
-		var err error
-		if step, err = p.withoutDeparted(step, takes); err != nil {
+// applySteps applies those of a batch that are taken.
+func (p *partitionApplier) applySteps(ctx context.Context, batch *change.Batch) (err error) {
+	var steps []*change.Step
+	for i := range batch.Steps {
+		step := &batch.Steps[i]
+		takes := func(feed change.FeedID) bool { return p.takes(feed, step) }
+		if p.retry != nil && step.Patch != nil {
+			if step, err = p.withoutDeparted(step, takes); err != nil {
+				return err
+			}
+		}
+		taken, err := isTaken(step, takes)
+		if taken {
+			steps = append(steps, step)
+		} else if err == nil {
+			err = p.passOver(ctx, step)
+		}
+		if err != nil {
 			return err
 		}
 	}
-	applied, err := applyStep(ctx, p.applier, step, encodeMark(p.at), takes)
-	switch {
-	case err != nil:
-		return err
-	case applied && p.retry != nil:
+	if p.retry != nil && steps != nil {
 		p.retry.applied = true
-	case applied || p.retry != nil || !p.parking.has(step.Feed):
+	}
+	return p.applier.Steps(ctx, steps, encodeMark(p.at))
+}
+
+// passOver takes from a step of a parked feed what cannot wait for its retry.
+func (p *partitionApplier) passOver(ctx context.Context, step *change.Step) error {
+	switch {
+	case p.retry != nil || !p.parking.has(step.Feed):
 	case step.Kind == change.KindSetStatus:
-		return p.applier.Parking.SetSource(ctx, step.Feed, step.Status.Source)
+		return p.applier.Parking.Introduce(ctx, step.Feed, step.Status)
+	case step.Kind == change.KindSnapshotBegin && step.Shard != nil:
+		p.hasFreshStart = true
 	case step.Kind == change.KindRestate || step.Kind == change.KindForget:
 		// A stopped feed may go on from here. Whoever has asked for that must not take it for stopped meanwhile.
 		p.hasFreshStart = true

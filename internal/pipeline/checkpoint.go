@@ -31,8 +31,8 @@ func encodeMark(mark buffer.Mark) json.RawMessage {
 func ranDirect(lane catalog.Lane) bool { return lane.Mark == nil && len(lane.State) > 0 }
 
 // Reached reports whether the sink holds everything up to a goal.
-func Reached(ctx context.Context, conn *pg.Conn, pipeline catalog.Pipeline, goal *capture.Goal) (bool, error) {
-	lanes, err := pipeline.ConsistentLanes(ctx, conn)
+func Reached(ctx context.Context, conn *pg.Conn, branch catalog.Branch, goal *capture.Goal) (bool, error) {
+	lanes, err := branch.ConsistentLanes(ctx, conn)
 	if err != nil {
 		return false, err
 	}
@@ -41,22 +41,23 @@ func Reached(ctx context.Context, conn *pg.Conn, pipeline catalog.Pipeline, goal
 			return false, err
 		}
 	}
-	atWork, err := pipeline.AnyAtWork(ctx, conn.Autocommit())
+	atWork, err := branch.AnyAtWork(ctx, conn.Autocommit())
 	return len(lanes) > 0 && !atWork, err
 }
 
 // joinLanes is JoinLanes for lanes that are about to be replaced.
-func (d *Daemon) joinLanes(ctx context.Context, conn *pg.Conn) ([]catalog.Lane, change.State, error) {
-	if err := d.catalog().EndAllRetries(ctx, conn); err != nil {
+func (b *branch) joinLanes(ctx context.Context, conn *pg.Conn) ([]catalog.Lane, change.State, error) {
+	if err := b.catalog.EndAllRetries(ctx, conn); err != nil {
 		return nil, nil, err
 	}
-	return JoinLanes(ctx, conn, d.config())
+	return JoinLanes(ctx, conn, b.config(), b.catalog)
 }
 
-// JoinLanes returns a pipeline's lanes, and one state from which capture can give the sink all that it lacks.
-func JoinLanes(ctx context.Context, conn *pg.Conn, cfg *config.Config) ([]catalog.Lane, change.State, error) {
-	pipeline := catalog.Pipeline(cfg.Name)
-	lanes, err := pipeline.ConsistentLanes(ctx, conn)
+// JoinLanes returns a branch's lanes, and one state from which capture can give the sink all that it lacks.
+func JoinLanes(
+	ctx context.Context, conn *pg.Conn, cfg *config.Config, branch catalog.Branch,
+) ([]catalog.Lane, change.State, error) {
+	lanes, err := branch.ConsistentLanes(ctx, conn)
 	if err != nil || len(lanes) == 0 {
 		return nil, change.State{}, err
 	}
@@ -74,7 +75,7 @@ func JoinLanes(ctx context.Context, conn *pg.Conn, cfg *config.Config) ([]catalo
 	}
 
 	// The state says nothing of where a feed is that has fallen behind its lane, so that one is read again.
-	stragglers, err := pipeline.Stragglers(ctx, conn.Autocommit())
+	stragglers, err := branch.Stragglers(ctx, conn.Autocommit())
 	if err != nil {
 		return nil, nil, err
 	}

@@ -39,23 +39,23 @@ func (c *contradictions) latest() map[change.FeedID]int64 {
 }
 
 // watchContradictions passes on those that an applier's feeds have, and those that it finds from now on.
-func (d *Daemon) watchContradictions(ctx context.Context, applier *sink.Applier) error {
-	applier.Contradicted = d.onContradiction
+func (b *branch) watchContradictions(ctx context.Context, applier *sink.Applier) error {
+	applier.Contradicted = b.onContradiction
 	unmended, err := applier.Contradictions(ctx)
 	for _, found := range unmended {
-		d.onContradiction(found)
+		b.onContradiction(found)
 	}
 	return err
 }
 
-func (d *Daemon) onContradiction(found catalog.Contradiction) {
-	if !d.contradictions.note(found) {
+func (b *branch) onContradiction(found catalog.Contradiction) {
+	if !b.contradictions.note(found) {
 		return
 	}
 	fix := "run cdcd verify --repair"
-	if d.bothHalves {
+	if b.bothHalves() {
 		fix = "the table is read again, at most once a day"
 	}
-	d.Log.Error("the binlog contradicts the history, so a change was missed; see cdcd.gaps",
+	b.log.Error("the binlog contradicts the history, so a change was missed; see cdcd.gaps",
 		"table", found.Feed, "fix", fix)
 }

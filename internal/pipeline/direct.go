@@ -19,21 +19,22 @@ import (
 )
 
 // runDirect runs without Kafka.
-func (d *Daemon) runDirect(ctx context.Context, edit Edit) error {
-	c := d.newCapturer(edit)
-	goal := &capture.Goal{Config: d.config()}
-	parking, held := d.newParking(ctx, 0), newHeldSteps(d)
+func (b *branch) runDirect(ctx context.Context, edit Edit) error {
+	c := b.newCapturer(edit)
+	goal := &capture.Goal{Config: b.config()}
+	parking, held := b.newParking(ctx, 0), newHeldSteps(b)
 	parking.backlog = held
 	defer parking.close()
-	return d.retry(ctx, "run", func(ctx context.Context, working func()) error {
+	return b.retry(ctx, "run", func(ctx context.Context, working func()) error {
 		claim := leaseBid{
 			part:     "run",
 			force:    c.edit != nil,
-			finished: func(conn *pg.Conn) (bool, error) { return Reached(ctx, conn, d.catalog(), goal) },
+			finished: func(conn *pg.Conn) (bool, error) { return Reached(ctx, conn, b.catalog, goal) },
 		}
-		return d.withLease(ctx, claim, func(ctx context.Context) error {
+		return b.withLease(ctx, claim, func(ctx context.Context) error {
 			return repeat(func() error {
-				lane := &directLane{daemon: d, capturer: c, parking: parking, held: held, working: working}
+				lane := &directLane{branch: b, capturer: c, parking: parking, held: held, working: working}
+				lane.resuming = map[change.FeedID]bool{}
 				return parking.run(ctx, lane.run)
 			})
 		})
@@ -42,7 +43,7 @@ func (d *Daemon) runDirect(ctx context.Context, edit Edit) error {
 
 // directLane is one attempt at capturing and applying from the stored checkpoint.
 type directLane struct {
-	daemon   *Daemon
+	branch   *branch
 	capturer *capturer
 	parking  *parking
 	held     *heldSteps
@@ -53,22 +54,22 @@ type directLane struct {
 	// state is capture's as last committed.
 	state change.State
 	// resuming holds the parked feeds that the open transaction, or the next, takes back.
-	resuming []change.FeedID
+	resuming map[change.FeedID]bool
 	// uncommitted sums up the batches of the open transaction.
 	uncommitted status.Traffic
 }
 
 func (l *directLane) run(ctx context.Context) error {
-	l.config = l.daemon.config()
-	conn, err := l.daemon.connect(ctx)
+	l.config = l.branch.config()
+	conn, err := l.branch.connect(ctx)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	if err := l.daemon.leaveKafka(ctx, conn); err != nil {
+	if err := l.branch.leaveKafka(ctx, conn); err != nil {
 		return err
 	}
-	if l.applier, _, err = l.parking.takeLane(ctx, conn); err != nil {
+	if l.applier, _, err = l.parking.takeLane(ctx, conn, 1); err != nil {
 		return err
 	}
 	defer l.applier.Close()
@@ -77,7 +78,7 @@ func (l *directLane) run(ctx context.Context) error {
 	l.held.keepOnly(parked)
 	for feed := range l.applier.Lane().Parked {
 		if !l.parking.has(feed) {
-			l.resuming = append(l.resuming, feed)
+			l.resuming[feed] = true
 		}
 	}
 	err = l.capturer.storeEdit(l.state, func(batch *change.Batch) error {
@@ -87,7 +88,7 @@ func (l *directLane) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := l.daemon.watchContradictions(ctx, l.applier); err != nil {
+	if err := l.branch.watchContradictions(ctx, l.applier); err != nil {
 		return err
 	}
 	if err := l.pump(ctx, parked); err != nil {
@@ -106,6 +107,10 @@ func (l *directLane) pump(ctx context.Context, parked map[change.FeedID]change.T
 
 	options := &l.capturer.options
 	options.Parked, options.Handovers = parked, handovers
+	options.Redefined = func(feed change.FeedID) {
+		l.held.discard(feed)
+		l.parking.wake(feed)
+	}
 	applyAll := func(ctx context.Context, batches <-chan *change.Batch) error {
 		apply := func(batch *change.Batch) error { return l.apply(ctx, batch) }
 		return sink.ApplyAll(ctx, l.applier, batches, l.parking.unchanged, apply)
@@ -132,14 +137,16 @@ func (l *directLane) awaitRetries(ctx context.Context) error {
 }
 
 func (l *directLane) isParked(feed change.FeedID) bool {
-	return l.parking.has(feed) && !slices.Contains(l.resuming, feed)
+	return l.parking.has(feed) && !l.resuming[feed]
 }
 
 // apply takes a batch, and parks the feeds that keep it from committing.
 func (l *directLane) apply(ctx context.Context, batch *change.Batch) error {
-	l.resuming = append(l.resuming, batch.Resumes...)
 	for _, feed := range batch.Resumes {
-		l.state.Update(l.held.position(feed))
+		l.resuming[feed] = true
+		if position := l.held.position(feed); position != nil {
+			l.state.Update(position.Entry)
+		}
 	}
 	for {
 		begins := l.uncommitted.Batches == 0
@@ -159,25 +166,28 @@ func (l *directLane) apply(ctx context.Context, batch *change.Batch) error {
 
 // try applies the steps of the feeds that are not parked, and commits unless there is more to the transaction.
 func (l *directLane) try(ctx context.Context, batch *change.Batch, begins bool) error {
+	resuming := slices.Collect(maps.Keys(l.resuming))
 	if begins {
-		for _, feed := range l.resuming {
-			if err := l.applier.Parking.Unpark(ctx, feed); err != nil {
-				return err
-			}
+		if err := l.applier.Parking.Unpark(ctx, resuming...); err != nil {
+			return err
 		}
 	}
 	// Part of a transaction cannot be held, so slow work in its steps cannot be left to a retry.
 	l.applier.MustApply = !begins || batch.More
-	taken := &change.Batch{Time: batch.Time, Lag: batch.Lag, Expires: batch.Expires}
+	taken := &change.Batch{Time: batch.Time, Lag: batch.Lag, Expires: batch.Expires, Listed: batch.Listed}
+	var steps []*change.Step
 	for i := range batch.Steps {
 		step := &batch.Steps[i]
-		applied, err := applyStep(ctx, l.applier, step, nil, func(feed change.FeedID) bool { return !l.isParked(feed) })
+		takes, err := isTaken(step, func(feed change.FeedID) bool { return !l.isParked(feed) })
 		if err != nil {
 			return err
 		}
-		if applied {
-			taken.Steps = append(taken.Steps, *step)
+		if takes {
+			steps, taken.Steps = append(steps, step), append(taken.Steps, *step)
 		}
+	}
+	if err := l.applier.Steps(ctx, steps, nil); err != nil {
+		return err
 	}
 	if batch.More {
 		l.uncommitted.Add(taken)
@@ -188,16 +198,17 @@ func (l *directLane) try(ctx context.Context, batch *change.Batch, begins bool) 
 		return err
 	}
 	l.state.Update(taken.State)
-	l.parking.release(l.resuming...)
-	l.held.release(l.resuming)
+	l.parking.release(resuming...)
+	l.held.release(resuming)
 	l.uncommitted.Add(taken)
 	for feed, status := range l.uncommitted.Statuses {
 		if status.At == 0 {
 			l.parking.noteCaughtUp(feed)
 		}
 	}
-	l.daemon.Observer.Applied(l.uncommitted)
-	l.resuming, l.uncommitted = nil, status.Traffic{}
+	l.branch.observer.Applied(l.uncommitted)
+	clear(l.resuming)
+	l.uncommitted = status.Traffic{}
 	l.capturer.accepted(l.config)
 	l.working()
 	return nil
@@ -209,9 +220,11 @@ func (l *directLane) park(ctx context.Context, batch *change.Batch, cause *chang
 	if err := l.applier.Rollback(ctx); err != nil {
 		return err
 	}
-	feeds, steps := tiedSteps(batch, cause.Feed)
+	feeds, steps := tiedSteps(batch, cause.Feeds())
 	if i := slices.IndexFunc(feeds, l.isParked); i >= 0 {
+		siblings := cause.Siblings
 		cause, whole = tiedTo(cause.Feed, feeds[i]), false
+		cause.Siblings = siblings
 		feeds = slices.DeleteFunc(feeds, l.isParked)
 	}
 	before, entries, err := positionsIn(l.state, batch.State, feeds)
@@ -229,7 +242,15 @@ func (l *directLane) park(ctx context.Context, batch *change.Batch, cause *chang
 		}
 		// The retry may commit before the lane does, and must find the catalogs of those positions stored.
 		for _, position := range held.after {
-			for key, value := range position {
+			if position == nil {
+				continue
+			}
+			for key, value := range position.Catalog {
+				if l.state[key] == nil {
+					entries[key] = value
+				}
+			}
+			for key, value := range position.Entry {
 				if l.state[key] == nil && entries[key] == nil {
 					entries[key] = value
 				}
@@ -238,14 +259,18 @@ func (l *directLane) park(ctx context.Context, batch *change.Batch, cause *chang
 	}
 
 	tickets := newTickets(feeds...)
-	if err := l.parking.store(ctx, l.applier, tickets, cause); err != nil {
+	var traffic status.Traffic
+	traffic.Add(batch)
+	if err := l.parking.store(ctx, l.applier, tickets, cause, traffic.Statuses); err != nil {
 		return err
 	}
 	if err := l.applier.Commit(ctx, &change.Batch{State: entries}, nil); err != nil {
 		return err
 	}
 	l.state.Update(entries)
-	l.resuming = slices.DeleteFunc(l.resuming, func(feed change.FeedID) bool { return slices.Contains(feeds, feed) })
+	for _, feed := range feeds {
+		delete(l.resuming, feed)
+	}
 	l.held.hold(before, held, cause.Trouble)
 	l.parking.add(tickets, cause)
 	for _, position := range before {
@@ -257,50 +282,43 @@ func (l *directLane) park(ctx context.Context, batch *change.Batch, cause *chang
 }
 
 // positionsIn returns those of some feeds in a state, and the entries that store them.
-func positionsIn(
-	state, later change.State, feeds []change.FeedID,
-) (positions map[change.FeedID]change.State, entries change.State, err error) {
-	positions, entries = map[change.FeedID]change.State{}, change.State{}
-	for _, feed := range feeds {
-		if positions[feed], err = capture.Park(state, later, feed); err != nil {
-			return nil, nil, err
+func positionsIn(state, later change.State, feeds []change.FeedID) (positions, change.State, error) {
+	found, err := capture.Park(state, later, feeds)
+	entries := change.State{}
+	for _, position := range found {
+		if position != nil {
+			maps.Copy(entries, position.Entry)
 		}
-		maps.Copy(entries, capture.ParkedEntry(positions[feed]))
 	}
-	return positions, entries, nil
+	return found, entries, err
 }
 
-// tiedSteps returns a feed with those that a batch ties to it, directly or not, and the steps of them all.
-func tiedSteps(batch *change.Batch, feed change.FeedID) (feeds []change.FeedID, steps []change.Step) {
-	feeds = []change.FeedID{feed}
-	isTied := func(other change.FeedID) bool { return slices.Contains(feeds, other) }
-	for found := 0; found < len(feeds); {
-		found, steps = len(feeds), nil
+// tiedSteps returns some feeds with those that a batch ties to them, directly or not, and the steps of them all.
+func tiedSteps(batch *change.Batch, first []change.FeedID) (feeds []change.FeedID, steps []change.Step) {
+	tied := setOf(first)
+	isTied := func(other change.FeedID) bool { return tied[other] }
+	for found := 0; found < len(tied); {
+		found, steps = len(tied), nil
 		for _, step := range batch.Steps {
-			if !slices.ContainsFunc(step.Feeds(), isTied) {
-				continue
-			}
-			steps = append(steps, step)
-			for _, other := range step.Feeds() {
-				if !isTied(other) {
-					feeds = append(feeds, other)
-				}
+			if slices.ContainsFunc(step.Feeds(), isTied) {
+				steps = append(steps, step)
+				maps.Copy(tied, setOf(step.Feeds()))
 			}
 		}
 	}
-	return feeds, steps
+	return slices.Sorted(maps.Keys(tied)), steps
 }
 
 // leaveKafka makes one lane of Kafka's, if that is how the pipeline last ran.
-func (d *Daemon) leaveKafka(ctx context.Context, conn *pg.Conn) error {
-	lanes, err := d.catalog().LanesWithoutState(ctx, conn.Autocommit())
+func (b *branch) leaveKafka(ctx context.Context, conn *pg.Conn) error {
+	lanes, err := b.catalog.LanesWithoutState(ctx, conn.Autocommit())
 	if err != nil || len(lanes) == 0 || len(lanes) == 1 && lanes[0].Mark == nil {
 		return err
 	}
-	d.Log.Info("going on without Kafka, from the position in PostgreSQL")
-	lanes, state, err := d.joinLanes(ctx, conn)
+	b.log.Info("going on without Kafka, from the position in PostgreSQL")
+	lanes, state, err := b.joinLanes(ctx, conn)
 	if err != nil {
 		return err
 	}
-	return d.catalog().ReplaceLanes(ctx, conn, lanes, state, []json.RawMessage{nil}, nil)
+	return b.catalog.ReplaceLanes(ctx, conn, lanes, state, []json.RawMessage{nil}, nil)
 }

@@ -19,23 +19,25 @@ import (
 // memory, so that retrying them costs the source nothing. Once they are applied, capture takes the feed back, and
 // catches up from the binlog. If they could not be held, that is the retry.
 type heldSteps struct {
-	daemon *Daemon
+	branch *branch
 
 	mu sync.Mutex
 	// positions holds each parked feed's, as capture.Park returns it. shares holds its steps, if they are held.
-	positions map[change.FeedID]change.State
+	positions positions
 	shares    map[change.FeedID]*share
 	// handovers are those that capture has yet to hear of, and news signals one.
 	handovers []capture.Handover
 	news      chan struct{}
 }
 
+type positions = map[change.FeedID]*capture.Parked
+
 // share is the part of one batch that some feeds have yet to apply.
 type share struct {
 	// batch has their steps.
 	batch *change.Batch
 	// after holds the positions that they lead to.
-	after map[change.FeedID]change.State
+	after positions
 	// config is what they were captured with.
 	config *config.Config
 }
@@ -43,43 +45,47 @@ type share struct {
 // maxHeld bounds the bytes of all shares, but for those that are being applied without a fault.
 const maxHeld = 32 << 20
 
-func newHeldSteps(d *Daemon) *heldSteps {
+func newHeldSteps(b *branch) *heldSteps {
 	return &heldSteps{
-		daemon:    d,
-		positions: map[change.FeedID]change.State{},
+		branch:    b,
+		positions: positions{},
 		shares:    map[change.FeedID]*share{},
 		news:      make(chan struct{}, 1),
 	}
 }
 
 // hold enters the positions of some feeds, and their share if there is one and it fits.
-func (h *heldSteps) hold(positions map[change.FeedID]change.State, held *share, cause change.Trouble) {
+func (h *heldSteps) hold(parked positions, held *share, cause change.Trouble) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if held != nil && cause != change.Slow {
 		size := held.batch.Size()
+		counted := map[*share]bool{}
 		for _, other := range h.shares {
-			size += other.batch.Size()
+			if !counted[other] {
+				counted[other] = true
+				size += other.batch.Size()
+			}
 		}
 		if size > maxHeld {
 			held = nil
 		}
 	}
-	for feed, position := range positions {
+	for feed, position := range parked {
 		h.positions[feed] = position
 		delete(h.shares, feed)
 		if held != nil {
 			h.shares[feed] = held
 		}
 	}
-	h.tell(capture.Handover{Feeds: positions, Trouble: cause})
+	h.tell(capture.Handover{Feeds: parked, Trouble: cause})
 }
 
 // keepOnly forgets the feeds that are no longer parked.
 func (h *heldSteps) keepOnly(parked map[change.FeedID]change.Trouble) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	isGone := func(feed change.FeedID, _ change.State) bool {
+	isGone := func(feed change.FeedID, _ *capture.Parked) bool {
 		_, stays := parked[feed]
 		return !stays
 	}
@@ -101,14 +107,14 @@ func (h *heldSteps) release(feeds []change.FeedID) {
 	}
 }
 
-func (h *heldSteps) position(feed change.FeedID) change.State {
+func (h *heldSteps) position(feed change.FeedID) *capture.Parked {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.positions[feed]
 }
 
 // spare returns changes to the state without the removals of entries that parked feeds need, but for some.
-func (h *heldSteps) spare(changed change.State, except []change.FeedID) change.State {
+func (h *heldSteps) spare(changed change.State, except map[change.FeedID]bool) change.State {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if len(h.positions) == 0 {
@@ -116,7 +122,7 @@ func (h *heldSteps) spare(changed change.State, except []change.FeedID) change.S
 	}
 	needed := func(key string) bool {
 		for feed, position := range h.positions {
-			if !slices.Contains(except, feed) && (position[key] != nil || h.shares[feed].needs(feed, key)) {
+			if !except[feed] && (position.Needs(key) || h.shares[feed].needs(feed, key)) {
 				return true
 			}
 		}
@@ -128,7 +134,7 @@ func (h *heldSteps) spare(changed change.State, except []change.FeedID) change.S
 }
 
 func (s *share) needs(feed change.FeedID, key string) bool {
-	return s != nil && s.after[feed][key] != nil
+	return s != nil && s.after[feed].Needs(key)
 }
 
 // tell queues a handover. The caller holds the mutex.
@@ -166,15 +172,27 @@ func (h *heldSteps) stopped(feed change.FeedID) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if held := h.shares[feed]; held != nil && len(held.after) > 1 {
-		maps.DeleteFunc(h.shares, func(_ change.FeedID, other *share) bool { return other == held })
+		h.drop(held)
 	}
-	h.tell(capture.Handover{Feeds: map[change.FeedID]change.State{feed: nil}, Trouble: change.Fault})
+	h.tell(capture.Handover{Feeds: positions{feed: nil}, Trouble: change.Fault})
+}
+
+// discard has a feed's steps captured again, rather than tried as they are.
+func (h *heldSteps) discard(feed change.FeedID) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.drop(h.shares[feed])
+}
+
+// drop lets go of a share. The caller holds the mutex.
+func (h *heldSteps) drop(held *share) {
+	maps.DeleteFunc(h.shares, func(_ change.FeedID, other *share) bool { return other == held })
 }
 
 func (h *heldSteps) ready(feeds []change.FeedID) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	back := capture.Handover{Feeds: map[change.FeedID]change.State{}, Back: true}
+	back := capture.Handover{Feeds: positions{}, Back: true}
 	for _, feed := range feeds {
 		back.Feeds[feed] = h.positions[feed]
 	}
@@ -186,7 +204,7 @@ func (h *heldSteps) shareOf(feeds []change.FeedID) *share {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, feed := range feeds {
-		if held := h.shares[feed]; held != nil && held.config == h.daemon.config() {
+		if held := h.shares[feed]; held != nil && held.config == h.branch.config() {
 			return held
 		}
 	}
@@ -244,6 +262,6 @@ func (h *heldSteps) apply(ctx context.Context, attempt *retryAttempt, held *shar
 	attempt.applied = true
 	var applied status.Traffic
 	applied.Add(held.batch)
-	h.daemon.Observer.Applied(applied)
+	h.branch.observer.Applied(applied)
 	return nil
 }

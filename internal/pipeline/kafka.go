@@ -36,14 +36,14 @@ func newHalves() *halves {
 const seedTimeout = 3 * time.Second
 
 // runThroughKafka runs both halves. Each outlasts the other's outages.
-func (d *Daemon) runThroughKafka(ctx context.Context, edit Edit) error {
+func (b *branch) runThroughKafka(ctx context.Context, edit Edit) error {
 	h := newHalves()
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return d.applyFromKafka(ctx, h) })
+	group.Go(func() error { return b.applyFromKafka(ctx, h) })
 	group.Go(func() error {
 		// If apply cannot reach the sink, capture goes on with the old stream, unless the user needs a new one.
 		var timeout <-chan time.Time
-		if !d.Reseed && edit == nil {
+		if !b.reseed && edit == nil {
 			timeout = time.After(seedTimeout)
 		}
 		select {
@@ -51,14 +51,14 @@ func (d *Daemon) runThroughKafka(ctx context.Context, edit Edit) error {
 		case <-timeout:
 		case <-ctx.Done():
 		}
-		return d.captureToKafka(ctx, h, edit)
+		return b.captureToKafka(ctx, h, edit)
 	})
 	return group.Wait()
 }
 
 // seedTopic begins a new stream from the sink's checkpoint, if asked to or if the pipeline last ran without Kafka.
-func (d *Daemon) seedTopic(ctx context.Context, topic *buffer.Topic, reseed bool) error {
-	conn, err := d.connect(ctx)
+func (b *branch) seedTopic(ctx context.Context, topic *buffer.Topic, reseed bool) error {
+	conn, err := b.connect(ctx)
 	if err != nil {
 		return err
 	}
@@ -66,23 +66,23 @@ func (d *Daemon) seedTopic(ctx context.Context, topic *buffer.Topic, reseed bool
 	if err := sink.Install(ctx, conn); err != nil {
 		return err
 	}
-	if needed, err := d.needsSeed(ctx, conn, topic, reseed); !needed || err != nil {
+	if needed, err := b.needsSeed(ctx, conn, topic, reseed); !needed || err != nil {
 		return err
 	}
-	return d.withLease(ctx, leaseBid{part: "apply", force: reseed}, func(ctx context.Context) error {
+	return b.withLease(ctx, leaseBid{part: "apply", force: reseed}, func(ctx context.Context) error {
 		// The last leader may have done it meanwhile.
-		if needed, err := d.needsSeed(ctx, conn, topic, reseed); !needed || err != nil {
+		if needed, err := b.needsSeed(ctx, conn, topic, reseed); !needed || err != nil {
 			return err
 		}
-		return d.beginStream(ctx, conn, topic)
+		return b.beginStream(ctx, conn, topic)
 	})
 }
 
-func (d *Daemon) needsSeed(ctx context.Context, conn *pg.Conn, topic *buffer.Topic, reseed bool) (bool, error) {
+func (b *branch) needsSeed(ctx context.Context, conn *pg.Conn, topic *buffer.Topic, reseed bool) (bool, error) {
 	if reseed {
 		return true, nil
 	}
-	lanes, err := d.catalog().ConsistentLanes(ctx, conn)
+	lanes, err := b.catalog.ConsistentLanes(ctx, conn)
 	if len(lanes) > topic.Partitions {
 		return false, change.Refuse("kafka: the history was applied from %d partitions, and the topic has %d; %s",
 			len(lanes), topic.Partitions, buffer.ReseedAdvice)
@@ -90,9 +90,9 @@ func (d *Daemon) needsSeed(ctx context.Context, conn *pg.Conn, topic *buffer.Top
 	return len(lanes) > 0 && ranDirect(lanes[0]), err
 }
 
-func (d *Daemon) beginStream(ctx context.Context, conn *pg.Conn, topic *buffer.Topic) error {
-	d.Log.Info("beginning a new stream in Kafka, from the position in PostgreSQL")
-	lanes, state, err := d.joinLanes(ctx, conn)
+func (b *branch) beginStream(ctx context.Context, conn *pg.Conn, topic *buffer.Topic) error {
+	b.log.Info("beginning a new stream in Kafka, from the position in PostgreSQL")
+	lanes, state, err := b.joinLanes(ctx, conn)
 	if err != nil {
 		return err
 	}
@@ -113,5 +113,5 @@ func (d *Daemon) beginStream(ctx context.Context, conn *pg.Conn, topic *buffer.T
 	if err != nil {
 		return err
 	}
-	return d.catalog().ReplaceLanes(ctx, conn, lanes, state, marks, groups)
+	return b.catalog.ReplaceLanes(ctx, conn, lanes, state, marks, groups)
 }

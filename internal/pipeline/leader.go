@@ -36,7 +36,7 @@ type election struct {
 }
 
 // awaitLead waits until the part leads. It returns false if there is no more need to.
-func (d *Daemon) awaitLead(ctx context.Context, e election) (leads bool, err error) {
+func (b *branch) awaitLead(ctx context.Context, e election) (leads bool, err error) {
 	lost := 0
 	err = poll.Until(ctx, e.longestPause/10, e.longestPause, func() (bool, error) {
 		var err error
@@ -47,9 +47,10 @@ func (d *Daemon) awaitLead(ctx context.Context, e election) (leads bool, err err
 		lost++
 		if lost == e.graceRounds+1 {
 			e.announce()
-			d.Observer.Standby(e.part, true)
+			b.daemon.noteTried(b.daemon.config(), b.name, false)
+			b.observer.Standby(e.part, true)
 		}
-		if d.Once && lost > e.graceRounds && e.finished != nil {
+		if b.once && lost > e.graceRounds && e.finished != nil {
 			return e.finished()
 		}
 		return false, nil
@@ -57,7 +58,7 @@ func (d *Daemon) awaitLead(ctx context.Context, e election) (leads bool, err err
 	if err != nil || !leads {
 		return false, err
 	}
-	d.Observer.Standby(e.part, false)
+	b.observer.Standby(e.part, false)
 	return true, nil
 }
 
@@ -71,8 +72,8 @@ type leaseBid struct {
 }
 
 // withLease runs work while this process holds the pipeline's lease, and cancels it if the lease is lost.
-func (d *Daemon) withLease(ctx context.Context, claim leaseBid, work func(context.Context) error) error {
-	conn, err := d.connect(ctx)
+func (b *branch) withLease(ctx context.Context, claim leaseBid, work func(context.Context) error) error {
+	conn, err := b.connect(ctx)
 	if err != nil {
 		return err
 	}
@@ -83,18 +84,18 @@ func (d *Daemon) withLease(ctx context.Context, claim leaseBid, work func(contex
 	var lease *pg.Lease
 	e := election{
 		part:         claim.part,
-		announce:     func() { d.Log.Info("another process leads this pipeline; waiting as a standby", "part", claim.part) },
+		announce:     func() { b.log.Info("another process leads this pipeline; waiting as a standby", "part", claim.part) },
 		graceRounds:  2, // a leader that has just ended takes a moment to let go
 		longestPause: 500 * time.Millisecond,
 		won: func() (_ bool, err error) {
-			lease, err = conn.TryLease(ctx, d.config().Name, claim.force)
+			lease, err = conn.TryLease(ctx, string(b.catalog), claim.force)
 			return lease != nil, err
 		},
 	}
 	if claim.finished != nil {
 		e.finished = func() (bool, error) { return claim.finished(conn) }
 	}
-	if leads, err := d.awaitLead(ctx, e); !leads {
+	if leads, err := b.awaitLead(ctx, e); !leads {
 		return err
 	}
 

@@ -2,7 +2,7 @@ package pipeline
 
 import (
 	"context"
-	"encoding/json"
+	"fmt"
 	"maps"
 	"math"
 	"math/rand/v2"
@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"cdcd/internal/capture"
 	"cdcd/internal/change"
 	"cdcd/internal/sink"
 	"cdcd/internal/sink/catalog"
@@ -31,9 +32,10 @@ import (
 // Reason: the lane's checkpoint stands for all the other feeds, so it must neither wait nor go back. Only the backlog
 // differs with the route. With Kafka it is in the topic (catchup.go), and without it in the binlog (held.go).
 //
-// Feeds that one step concerns, as a cascade through several tables does, are parked and retried as a group.
+// Feeds that one step concerns, as a cascade through several tables does, are parked and retried as a group. So are all
+// the shards of a history that is itself the cause.
 type parking struct {
-	daemon  *Daemon
+	branch  *branch
 	lane    int
 	backlog backlog
 	// restarts asks the lane to begin again from what is stored.
@@ -78,9 +80,9 @@ type group struct {
 	ended  chan struct{}
 }
 
-func (d *Daemon) newParking(ctx context.Context, lane int) *parking {
+func (b *branch) newParking(ctx context.Context, lane int) *parking {
 	p := &parking{
-		daemon:   d,
+		branch:   b,
 		lane:     lane,
 		restarts: make(chan struct{}, 1),
 		slots:    semaphore.NewWeighted(maxRetries),
@@ -145,24 +147,46 @@ func newTickets(feeds ...change.FeedID) catalog.Tickets {
 	return tickets
 }
 
-// store has the lane's applier park some feeds. The cause is that of one of them, and the others are tied to that.
+// store has the lane's applier park some feeds. The cause is that of one of them and its siblings, and the others are
+// tied to that. statuses holds any that the feeds have had in the batch.
 func (p *parking) store(
 	ctx context.Context, applier *sink.Applier, tickets catalog.Tickets, cause *change.FeedError,
+	statuses map[change.FeedID]change.Status,
 ) error {
-	for feed, ticket := range tickets {
-		own := cause
-		if cause != nil && feed != cause.Feed {
-			own = tiedTo(feed, cause.Feed)
+	if len(tickets) == 0 {
+		return nil
+	}
+	causeOf := func(change.FeedID) *change.FeedError { return nil }
+	if cause != nil {
+		own, tied := setOf(cause.Feeds()), tiedTo("", cause.Feed)
+		causeOf = func(feed change.FeedID) *change.FeedError {
+			if own[feed] {
+				return cause
+			}
+			return tied
 		}
-		if err := applier.Parking.Park(ctx, feed, ticket, own); err != nil {
-			return err
+	}
+	if err := applier.Parking.Park(ctx, tickets, causeOf); err != nil {
+		return err
+	}
+	for feed := range tickets {
+		known := statuses[feed]
+		if known.Source == "" {
+			known.Source = capture.TableOf(p.branch.config(), feed).String()
 		}
-		database, table := p.daemon.config().SourceOf(feed)
-		if err := applier.Parking.SetSource(ctx, feed, database+"."+table); err != nil {
+		if err := applier.Parking.Introduce(ctx, feed, &known); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func setOf(feeds []change.FeedID) map[change.FeedID]bool {
+	set := map[change.FeedID]bool{}
+	for _, feed := range feeds {
+		set[feed] = true
+	}
+	return set
 }
 
 func tiedTo(feed, other change.FeedID) *change.FeedError {
@@ -216,11 +240,15 @@ func (p *parking) release(feeds ...change.FeedID) {
 	}
 }
 
-// takeLane returns a new applier for the lane. The feeds that are still being retried stay parked. ready lists those
-// that were waiting to be taken back.
+// takeLane returns a new applier for the lane, which is one of so many. The feeds that are still being retried stay
+// parked. ready lists those that were waiting to be taken back.
 func (p *parking) takeLane(
-	ctx context.Context, conn *pg.Conn,
+	ctx context.Context, conn *pg.Conn, lanes int,
 ) (applier *sink.Applier, ready []change.FeedID, err error) {
+	if err := p.branch.catalog.Register(ctx, conn, p.branch.config(), p.branch.name, lanes); err != nil {
+		conn.Close()
+		return nil, nil, fmt.Errorf("sink: %w", err)
+	}
 	kept := catalog.Tickets{}
 	p.mu.Lock()
 	for feed, g := range p.groups {
@@ -232,11 +260,11 @@ func (p *parking) takeLane(
 		}
 	}
 	p.mu.Unlock()
-	applier, err = sink.NewApplier(ctx, conn, p.daemon.catalog(), p.lane, kept)
+	applier, err = sink.NewApplier(ctx, conn, p.branch.catalog, p.lane, kept)
 	if err != nil {
 		return nil, nil, err
 	}
-	applier.Pace.Hurried = !p.daemon.Once
+	applier.Pace.Hurried = !p.branch.once
 	for feed, ticket := range kept {
 		if applier.Lane().Parked[feed] != ticket { // something has taken the feed over, or its retry has just ended
 			applier.Close()
@@ -261,9 +289,9 @@ func (p *parking) abandon(feed change.FeedID) {
 
 // run runs an attempt at the lane. It ends with errAgain if the parking or a reload needs another.
 func (p *parking) run(ctx context.Context, attempt func(context.Context) error) error {
-	before := p.daemon.config()
-	err := p.daemon.untilReload(ctx, p.restarts, attempt)
-	if p.daemon.config() != before {
+	before := p.branch.config()
+	err := p.branch.untilReload(ctx, p.restarts, attempt)
+	if p.branch.config() != before {
 		p.hurry()
 	}
 	return err
@@ -276,6 +304,17 @@ func (p *parking) hurry() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for feed, g := range p.groups {
+		p.troubles[feed].resetPauses()
+		g.settled = false
+		signal(g.wake)
+	}
+}
+
+// wake ends the pause of one feed's group.
+func (p *parking) wake(feed change.FeedID) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if g := p.groups[feed]; g != nil {
 		p.troubles[feed].resetPauses()
 		g.settled = false
 		signal(g.wake)
@@ -311,18 +350,13 @@ func drain(c <-chan struct{}) {
 	}
 }
 
-// applyStep applies a step if all the feeds that it concerns take it, and passes over it if none does.
-func applyStep(
-	ctx context.Context, applier *sink.Applier, step *change.Step, mark json.RawMessage, takes func(change.FeedID) bool,
-) (applied bool, err error) {
+// isTaken reports whether all the feeds that a step concerns take it. It is an error if only some do.
+func isTaken(step *change.Step, takes func(change.FeedID) bool) (bool, error) {
 	feeds := step.Feeds()
 	taking := slices.IndexFunc(feeds, takes)
 	passing := slices.IndexFunc(feeds, func(feed change.FeedID) bool { return !takes(feed) })
-	switch {
-	case passing < 0:
-		return true, applier.Step(ctx, step, mark)
-	case taking >= 0:
+	if taking >= 0 && passing >= 0 {
 		return false, tiedTo(feeds[taking], feeds[passing])
 	}
-	return false, nil
+	return passing < 0, nil
 }

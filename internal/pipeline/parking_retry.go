@@ -159,7 +159,7 @@ func (p *parking) noteCaughtUp(feed change.FeedID) {
 }
 
 func (p *parking) endTrouble(feed change.FeedID) {
-	p.daemon.Log.Info("table resumed", "table", feed, "after", time.Since(p.troubles[feed].since).Round(time.Second))
+	p.branch.log.Info("table resumed", "table", feed, "after", time.Since(p.troubles[feed].since).Round(time.Second))
 	delete(p.troubles, feed)
 }
 
@@ -174,10 +174,11 @@ func (p *parking) fail(g *group, failure *change.FeedError, cost time.Duration, 
 	if failure.Trouble.Stops() {
 		p.backlog.stopped(feed)
 	}
-	if splits && len(g.tickets) > 1 && (failure.Trouble.Stops() || p.backlog.keepsSteps()) {
+	own := g.tickets.Of(failure.Feeds())
+	if splits && len(g.tickets) > len(own) && (failure.Trouble.Stops() || p.backlog.keepsSteps()) {
 		others := g.tickets
-		g.tickets = catalog.Tickets{feed: others[feed]}
-		delete(others, feed)
+		g.tickets = own
+		maps.DeleteFunc(others, func(feed change.FeedID, _ int64) bool { return own[feed] != 0 })
 		p.start(others, nil)
 	}
 	if failure.Trouble == change.Tied && p.join(g.tickets, failure.With) {
@@ -191,7 +192,7 @@ func (p *parking) fail(g *group, failure *change.FeedError, cost time.Duration, 
 	}
 	pause = max(pause, min(pausePerAttempt*cost, slowestRetry))
 	t.until = time.Now().Add(pause)
-	if p.daemon.Once && (t.stops() || time.Since(t.since) > onceTimeout) {
+	if p.branch.once && (t.stops() || time.Since(t.since) > onceTimeout) {
 		g.settled = true
 		return -1, false
 	}
@@ -205,7 +206,7 @@ func (p *parking) noteTrouble(failure *change.FeedError) *trouble {
 		t = &trouble{since: time.Now(), until: time.Now(), pauses: poll.NewBackoff(firstPause, longestStop)}
 		p.troubles[failure.Feed] = t
 	}
-	switch log := p.daemon.Log.With("table", failure.Feed, "cause", failure.Reason); {
+	switch log := p.branch.log.With("table", failure.Feed, "cause", failure.Reason); {
 	case failure.Reason == t.last.Reason:
 	case failure.Trouble.Stops():
 		log.Error("table stopped")
@@ -221,7 +222,7 @@ func (p *parking) noteTrouble(failure *change.FeedError) *trouble {
 func (a *retryAttempt) feeds() []change.FeedID { return slices.Sorted(maps.Keys(a.tickets)) }
 
 func (a *retryAttempt) run(ctx context.Context) (err error) {
-	if a.conn, err = a.parking.daemon.connect(ctx); err != nil {
+	if a.conn, err = a.parking.branch.connect(ctx); err != nil {
 		return err
 	}
 	return a.parking.backlog.replay(ctx, a)
@@ -235,25 +236,25 @@ func (a *retryAttempt) close() {
 
 // newApplier returns one for the group's feeds.
 func (a *retryAttempt) newApplier(ctx context.Context) (*sink.Applier, error) {
-	p, d := a.parking, a.parking.daemon
-	urgent, err := d.catalog().NearExpiry(ctx, a.conn.Autocommit(), a.tickets)
+	p, b := a.parking, a.parking.branch
+	urgent, err := b.catalog.NearExpiry(ctx, a.conn.Autocommit(), a.tickets)
 	if err != nil {
 		return nil, err
 	}
-	applier, err := sink.NewAside(ctx, a.conn, d.catalog(), p.lane, a.tickets)
+	applier, err := sink.NewAside(ctx, a.conn, b.catalog, p.lane, a.tickets)
 	if err != nil {
 		return nil, err
 	}
 	if urgent {
 		applier.Pace.Queueing = 0
 	}
-	applier.Contradicted = d.onContradiction
+	applier.Contradicted = b.onContradiction
 	applier.Pace.Waiting = func(feed change.FeedID, kind change.Trouble, reason string) {
 		cause := &change.FeedError{Feed: feed, Trouble: kind, Reason: reason}
 		p.mu.Lock()
 		p.noteTrouble(cause)
 		p.mu.Unlock()
-		if conn, err := d.connect(ctx); err == nil { // the attempt's own is in a transaction
+		if conn, err := b.connect(ctx); err == nil { // the attempt's own is in a transaction
 			defer conn.Close()
 			a.storeCause(ctx, conn, cause)
 		}
@@ -267,7 +268,7 @@ func (a *retryAttempt) report(ctx context.Context, failure *change.FeedError) {
 		return
 	}
 	if sink.WaitsForLock(failure) {
-		if reason, err := sink.Blockers(ctx, a.conn, a.parking.daemon.catalog(), failure.Feed); err == nil {
+		if reason, err := sink.Blockers(ctx, a.conn, a.parking.branch.catalog, failure.Feed); err == nil {
 			failure.Reason = reason
 		}
 	}
@@ -278,7 +279,6 @@ func (a *retryAttempt) report(ctx context.Context, failure *change.FeedError) {
 func (a *retryAttempt) storeCause(ctx context.Context, conn *pg.Conn, cause *change.FeedError) {
 	tx := conn.Begin(pg.ReadCommitted)
 	tx.WaitAtMost(time.Second)
-	own := catalog.Tickets{cause.Feed: a.tickets[cause.Feed]}
-	a.parking.daemon.catalog().SetCause(tx, own, cause.Trouble, cause.Reason)
+	a.parking.branch.catalog.SetCause(tx, a.tickets.Of(cause.Feeds()), cause.Trouble, cause.Reason)
 	_ = tx.Commit(ctx)
 }

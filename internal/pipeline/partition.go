@@ -51,17 +51,17 @@ func (a *applyHalf) newPartitionApplier(
 		parking:    parking,
 		behind:     map[change.FeedID]catalog.Straggler{},
 		stragglers: map[change.FeedID]bool{},
-		config:     a.daemon.config(),
+		config:     a.branch.config(),
 	}
 	exclusions, err := a.exclusions.current(ctx, a.topic)
 	if exclusions != nil {
-		applier.Withheld = a.daemon.withholder(exclusions)
+		applier.Withheld = a.branch.withholder(exclusions)
 	}
 	return p, err
 }
 
 func (a *applyHalf) applyPartition(ctx context.Context, number int) error {
-	parking := a.daemon.newParking(ctx, number)
+	parking := a.branch.newParking(ctx, number)
 	parking.backlog = &topicBacklog{half: a, parking: parking, searched: map[change.FeedID]buffer.Mark{}}
 	defer parking.close()
 	defer a.parkings.Delete(number)
@@ -73,11 +73,11 @@ func (a *applyHalf) applyPartition(ctx context.Context, number int) error {
 // runLane applies a partition from the stored checkpoint, until a feed has to be parked.
 func (a *applyHalf) runLane(ctx context.Context, parking *parking) error {
 	a.parkings.Delete(parking.lane)
-	conn, err := a.daemon.connect(ctx)
+	conn, err := a.branch.connect(ctx)
 	if err != nil {
 		return err
 	}
-	applier, ready, err := parking.takeLane(ctx, conn)
+	applier, ready, err := parking.takeLane(ctx, conn, a.topic.Partitions)
 	if err != nil {
 		return err
 	}
@@ -89,7 +89,7 @@ func (a *applyHalf) runLane(ctx context.Context, parking *parking) error {
 	if err != nil {
 		return err
 	}
-	if err := a.daemon.watchContradictions(ctx, applier); err != nil {
+	if err := a.branch.watchContradictions(ctx, applier); err != nil {
 		return err
 	}
 	p.checkpoint = DecodeMark(applier.Lane().Mark)
@@ -114,13 +114,13 @@ func (p *partitionApplier) wasReseeded(ctx context.Context) (moved bool) {
 	const moment, pause = 2 * time.Second, 100 * time.Millisecond
 	ctx, cancel := context.WithTimeout(ctx, moment)
 	defer cancel()
-	conn, err := p.half.daemon.connect(ctx)
+	conn, err := p.half.branch.connect(ctx)
 	if err != nil {
 		return false
 	}
 	defer conn.Close()
 	_ = poll.Until(ctx, pause, pause, func() (bool, error) { // on any error, the refusal stands
-		lanes, err := p.half.daemon.catalog().LanesWithoutState(ctx, conn.Autocommit())
+		lanes, err := p.half.branch.catalog.LanesWithoutState(ctx, conn.Autocommit())
 		moved = slices.ContainsFunc(lanes, func(lane catalog.Lane) bool {
 			return lane.Number == p.parking.lane && DecodeMark(lane.Mark).Stream != p.checkpoint.Stream
 		})
@@ -245,13 +245,8 @@ func (p *partitionApplier) apply(ctx context.Context, run []buffer.Delivery) err
 		}
 	}
 	p.uncommitted.Add(batch)
-	for i := range batch.Steps {
-		if err := p.step(ctx, &batch.Steps[i]); err != nil {
-			return err
-		}
-	}
-	if batch.More {
-		return nil
+	if err := p.applySteps(ctx, batch); err != nil || batch.More {
+		return err
 	}
 	return p.commit(ctx, batch, run[len(run)-1].Mark)
 }
@@ -275,7 +270,7 @@ func (p *partitionApplier) commit(ctx context.Context, last *change.Batch, next 
 			return err
 		}
 		p.checkpoint = next
-		p.half.daemon.Observer.Applied(p.uncommitted)
+		p.half.branch.observer.Applied(p.uncommitted)
 	}
 	p.at, p.uncommitted = next, status.Traffic{}
 	p.commits++
@@ -288,7 +283,7 @@ func (p *partitionApplier) commit(ctx context.Context, last *change.Batch, next 
 		p.half.working()
 	case !p.catchingUp():
 		return errPassEnded
-	case p.config != p.half.daemon.config(): // it may exclude more
+	case p.config != p.half.branch.config(): // it may exclude more
 		return errAgain
 	}
 	if !p.catchingUp() {

@@ -4,21 +4,20 @@ package pipeline
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"maps"
+	"slices"
+	"sync"
+	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"cdcd/internal/capture"
 	"cdcd/internal/change"
 	"cdcd/internal/config"
 	"cdcd/internal/sink/catalog"
-	"cdcd/internal/sink/pg"
 	"cdcd/internal/status"
 )
 
-// Observer is told how the pipeline is doing. A part is "run", "capture" or "apply".
+// Observer is told how the pipeline is doing. A part is "run", "capture" or "apply", and then the name of its
+// source if that has one.
 type Observer interface {
 	// Applied follows each commit in the sink, and Captured each batch that has reached Kafka.
 	Applied(status.Traffic)
@@ -29,12 +28,14 @@ type Observer interface {
 	Standby(part string, waiting bool)
 }
 
-// Daemon is one process's part in a pipeline.
+// Daemon is one process's part in a pipeline. It runs a branch for each source.
 type Daemon struct {
 	// Config is the one that it starts with.
 	Config   *config.Config
 	Log      *slog.Logger
 	Observer Observer
+	// Only, unless it is nil, holds the names of the sources to run, each with its branch if that is known.
+	Only map[string]catalog.Branch
 	// Once ends the run when all that was committed before it has been handled.
 	Once bool
 	// NewSource accepts a source that the history did not come from.
@@ -43,129 +44,82 @@ type Daemon struct {
 	Reseed bool
 	// Reconfigured, if set, is told when a configuration that Reload was given has come into force.
 	Reconfigured func(*config.Config)
-	// LeftBehind is set by a capture that ends: the statuses of the tables that it could not follow.
-	LeftBehind []change.Status
 
-	// bothHalves is set if the process captures and applies.
-	bothHalves     bool
-	contradictions contradictions
-	reloads        reloads
+	reloads reloads
+	probes  probes
+
+	mu sync.Mutex
+	// leftBehind holds, for each source whose capture has ended, the statuses of the tables that it could not follow.
+	leftBehind map[string][]change.Status
 }
 
 // Edit returns changes to capture's state, which a run makes before it begins.
 type Edit func(change.State) (change.State, error)
+
+// role is what a process does with each branch.
+type role struct {
+	// part names it in the log.
+	part              string
+	captures, applies bool
+	work              func(*branch, context.Context) error
+}
+
+// Choose sets Only to some sources, unless there are none.
+func (d *Daemon) Choose(sources []string) {
+	if len(sources) > 0 {
+		d.Only = map[string]catalog.Branch{}
+	}
+	for _, name := range sources {
+		d.Only[name] = ""
+	}
+}
 
 // Run captures and applies.
 func (d *Daemon) Run(ctx context.Context) error { return d.RunAfter(ctx, nil) }
 
 // RunAfter is Run after an edit, for which it takes the lead from any other process.
 func (d *Daemon) RunAfter(ctx context.Context, edit Edit) error {
-	d.bothHalves = true
-	run := func(ctx context.Context, edit Edit) error {
-		return d.serve(ctx, func(ctx context.Context) error {
-			if d.config().Kafka != nil {
-				return d.runThroughKafka(ctx, edit)
-			}
-			return d.runDirect(ctx, edit)
-		})
-	}
-	known := d.contradictions.latest()
-	if err := run(ctx, edit); err != nil || maps.Equal(known, d.contradictions.latest()) {
-		return err
-	}
-	// Capture ends before the last batches are applied, so it may not have heard what they showed.
-	d.NewSource, d.Reseed = false, false
-	return run(ctx, nil)
+	work := func(b *branch, ctx context.Context) error { return b.runBothHalves(ctx, edit) }
+	return d.serve(ctx, role{part: "run", captures: true, applies: true, work: work})
 }
 
 // Capture writes the stream to Kafka.
 func (d *Daemon) Capture(ctx context.Context) error {
-	return d.serveHalf(ctx, func(ctx context.Context) error { return d.captureToKafka(ctx, newHalves(), nil) })
+	work := func(b *branch, ctx context.Context) error { return b.captureToKafka(ctx, newHalves(), nil) }
+	return d.serve(ctx, role{part: "capture", captures: true, work: work})
 }
 
 // Apply reads the stream from Kafka.
 func (d *Daemon) Apply(ctx context.Context) error {
-	return d.serveHalf(ctx, func(ctx context.Context) error { return d.applyFromKafka(ctx, newHalves()) })
+	work := func(b *branch, ctx context.Context) error { return b.applyFromKafka(ctx, newHalves()) }
+	return d.serve(ctx, role{part: "apply", applies: true, work: work})
 }
 
-func (d *Daemon) serveHalf(ctx context.Context, half func(context.Context) error) error {
-	return d.serve(ctx, func(ctx context.Context) error {
-		if d.config().Kafka == nil {
-			return errNoKafka
+// LeftBehind returns the tables that the captures which have ended could not follow.
+func (d *Daemon) LeftBehind() (tables []status.Table) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, source := range slices.Sorted(maps.Keys(d.leftBehind)) {
+		for _, s := range d.leftBehind[source] {
+			tables = append(tables, status.TableOf(status.Feed{Source: source}, s, time.Time{}))
 		}
-		return half(ctx)
-	})
-}
-
-var errNoKafka = config.Errorf(`capture and apply need a "kafka:" block between them; without one, use cdcd run`)
-
-func (d *Daemon) catalog() catalog.Pipeline { return catalog.Pipeline(d.Config.Name) }
-
-func (d *Daemon) connect(ctx context.Context) (*pg.Conn, error) {
-	return pg.Connect(ctx, d.config().Sink)
-}
-
-// capturer is what one part remembers from one attempt at capturing to the next.
-type capturer struct {
-	daemon  *Daemon
-	options capture.Options
-	// config is that of the last attempt.
-	config *config.Config
-	// edit is nil once it has been stored.
-	edit Edit
-}
-
-func (d *Daemon) newCapturer(edit Edit) *capturer {
-	options := capture.Options{
-		Once:         d.Once,
-		NewSource:    d.NewSource,
-		Mispredicted: map[change.Misprediction]bool{},
-		Contradicted: d.contradictions.latest,
 	}
-	return &capturer{daemon: d, options: options, edit: edit}
+	return tables
 }
 
-// storeEdit has the edit, if one is still due, stored as a batch of its own.
-func (c *capturer) storeEdit(state change.State, store func(*change.Batch) error) error {
-	if c.edit == nil {
-		return nil
+func (d *Daemon) noteLeftBehind(source string, statuses []change.Status) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.leftBehind == nil {
+		d.leftBehind = map[string][]change.Status{}
 	}
-	changed, err := c.edit(state)
-	if err != nil {
-		return err
-	}
-	if err := store(&change.Batch{State: changed}); err != nil {
-		return err
-	}
-	c.edit = nil
-	return nil
+	d.leftBehind[source] = statuses
 }
 
-// pump runs capture from a state into a consumer. One batch is built while another waits.
-func (c *capturer) pump(
-	ctx context.Context, cfg *config.Config, state change.State, consume func(context.Context, <-chan *change.Batch) error,
-) error {
-	if cfg != c.config { // other options may be the cure
-		c.config, c.options.Unencodable = cfg, map[change.FeedID]string{}
+// sourceNames lists those that the process runs.
+func (d *Daemon) sourceNames(cfg *config.Config) []string {
+	if d.Only == nil {
+		return cfg.SourceNames()
 	}
-	options := c.options
-	batches := make(chan *change.Batch, 1)
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error {
-		defer close(batches)
-		err := capture.Run(ctx, cfg, state, options, batches, c.daemon.Log)
-		if cause, ok := errors.AsType[*change.FeedError](err); ok && options.Unencodable[cause.Feed] == "" {
-			options.Unencodable[cause.Feed] = cause.Reason
-			return errAgain
-		}
-		return err
-	})
-	group.Go(func() error { return consume(ctx, batches) })
-	return group.Wait()
-}
-
-// accepted follows a stored checkpoint. NewSource was meant for the server in it, and not for a later one.
-func (c *capturer) accepted(cfg *config.Config) {
-	c.options.NewSource = false
-	c.daemon.accept(cfg)
+	return slices.Sorted(maps.Keys(d.Only))
 }

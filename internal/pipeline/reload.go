@@ -4,23 +4,26 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"reflect"
+	"slices"
 	"sync"
 
-	"cdcd/internal/change"
 	"cdcd/internal/config"
 )
 
 // reloads holds the configuration that a daemon goes by.
 //
 // A new one takes effect as after a restart, from the stored checkpoint, but within the process: the lease stays, and
-// so do the retries of parked feeds. Only another sink or another Kafka ends those too.
+// so do the retries of parked feeds. Only another sink, another Kafka or other sources end those too.
 type reloads struct {
 	mu sync.Mutex
 	// current is nil until the first reload. fallback is the last that worked, while current has yet to.
 	current, fallback *config.Config
 	// changed is closed, and replaced, when current changes. So is moved, if that takes it to other servers.
 	changed, moved chan struct{}
+	// tried holds the sources that have had their chance to object to current, and whether it has worked for them.
+	tried map[string]bool
 }
 
 func (d *Daemon) config() *config.Config {
@@ -45,17 +48,18 @@ func (d *Daemon) Reload(cfg *config.Config) error {
 }
 
 func (r *reloads) replace(before, next *config.Config) {
-	r.current = next
+	r.current, r.tried = next, nil
 	renew := func(c *chan struct{}) {
 		if *c != nil {
 			close(*c)
 		}
 		*c = nil
 	}
-	renew(&r.changed)
-	if before.Sink != next.Sink || !reflect.DeepEqual(before.Kafka, next.Kafka) {
+	sameSources := slices.Equal(before.SourceNames(), next.SourceNames())
+	if before.Sink != next.Sink || !reflect.DeepEqual(before.Kafka, next.Kafka) || !sameSources {
 		renew(&r.moved)
 	}
+	renew(&r.changed)
 }
 
 // watch returns one of the two channels.
@@ -68,12 +72,21 @@ func (r *reloads) watch(c *chan struct{}) <-chan struct{} {
 	return *c
 }
 
-// accept notes that a configuration has worked.
-func (d *Daemon) accept(cfg *config.Config) {
+// noteTried notes that a configuration has worked for a source, or that the source is out of reach and cannot say. It
+// is in force once all have been heard, and it has worked for any.
+func (d *Daemon) noteTried(cfg *config.Config, source string, worked bool) {
 	r := &d.reloads
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.fallback == nil || cfg != r.current {
+	if cfg != cmp.Or(r.current, d.Config) || r.tried[source] {
+		return
+	}
+	if r.tried == nil {
+		r.tried = map[string]bool{}
+	}
+	r.tried[source] = worked
+	allHeard := len(r.tried) == len(d.sourceNames(cfg))
+	if r.fallback == nil || !allHeard || !slices.Contains(slices.Collect(maps.Values(r.tried)), true) {
 		return
 	}
 	r.fallback = nil
@@ -81,6 +94,13 @@ func (d *Daemon) accept(cfg *config.Config) {
 	if d.Reconfigured != nil {
 		d.Reconfigured(cfg)
 	}
+}
+
+func (d *Daemon) hasTried(source string) bool {
+	d.reloads.mu.Lock()
+	defer d.reloads.mu.Unlock()
+	_, heard := d.reloads.tried[source]
+	return heard
 }
 
 // revert goes back to the last configuration that worked, if the present one is new.
@@ -96,25 +116,10 @@ func (d *Daemon) revert() bool {
 	return true
 }
 
-// serve runs the daemon's work, and again whenever a reload names other servers or is refused.
-func (d *Daemon) serve(ctx context.Context, work func(context.Context) error) error {
-	return repeat(func() error {
-		err := until(ctx, d.reloads.watch(&d.reloads.moved), nil, work)
-		if errors.Is(err, errAgain) {
-			d.NewSource, d.Reseed = false, false // they were meant for the servers at the start
-		}
-		if (errors.As(err, new(config.Error)) || errors.As(err, new(change.Refusal))) && d.revert() {
-			d.Log.Error("the new configuration is refused, and the old one stays in force", "error", err)
-			d.NewSource, d.Reseed = false, false
-			return errAgain
-		}
-		return err
-	})
-}
-
 // untilReload runs work, and ends it with errAgain at a reload, or at a signal on a channel.
-func (d *Daemon) untilReload(ctx context.Context, other <-chan struct{}, work func(context.Context) error) error {
-	return until(ctx, d.reloads.watch(&d.reloads.changed), other, work)
+func (b *branch) untilReload(ctx context.Context, other <-chan struct{}, work func(context.Context) error) error {
+	reloads := &b.daemon.reloads
+	return until(ctx, reloads.watch(&reloads.changed), other, work)
 }
 
 func until(parent context.Context, one, other <-chan struct{}, work func(context.Context) error) error {
@@ -132,7 +137,13 @@ func until(parent context.Context, one, other <-chan struct{}, work func(context
 	err := work(ctx)
 	cancel(nil)
 	watcher.Wait()
-	if parent.Err() == nil && errors.Is(context.Cause(ctx), errAgain) {
+	overtaken := errors.Is(context.Cause(ctx), errAgain)
+	select {
+	case <-one: // the work may have failed by what it closed for, before the watcher woke
+		overtaken = overtaken || err != nil
+	default:
+	}
+	if parent.Err() == nil && overtaken {
 		return errAgain
 	}
 	return err

@@ -7,8 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"cdcd/internal/change"
-	"cdcd/internal/config"
 	"cdcd/internal/poll"
 	"cdcd/internal/sink/catalog"
 )
@@ -41,12 +39,20 @@ type Retrier struct {
 	Timeout time.Duration
 }
 
-func (d *Daemon) retry(ctx context.Context, part string, attempt Attempt) error {
-	r := Retrier{Part: part, Log: d.Log, Observer: d.Observer}
-	if d.Once {
+func (b *branch) retry(ctx context.Context, part string, attempt Attempt) error {
+	r := Retrier{Part: part, Log: b.log, Observer: b.observer}
+	if b.once {
 		r.Timeout = onceTimeout
 	}
-	return r.Run(ctx, attempt)
+	return r.Run(ctx, func(ctx context.Context, working func()) error {
+		whole := b.daemon.config()
+		err := attempt(ctx, working)
+		isOutage := err != nil && !isRefusal(err) && !errors.Is(err, errAgain) && !errors.Is(err, catalog.ErrFenced)
+		if isOutage && ctx.Err() == nil {
+			b.daemon.noteTried(whole, b.name, false)
+		}
+		return err
+	})
 }
 
 // Run repeats an attempt until it succeeds, is refused, or ctx ends. Any other error is only a delay.
@@ -71,7 +77,7 @@ func (r Retrier) Run(ctx context.Context, attempt Attempt) error {
 			return ctx.Err()
 		case errors.Is(err, errAgain):
 			continue
-		case errors.As(err, new(change.Refusal)), errors.As(err, new(config.Error)):
+		case isRefusal(err), errors.Is(err, errUnplaced):
 			return err
 		}
 		if errors.Is(err, catalog.ErrFenced) { // an import or a rewind does this on purpose, and no server is down

@@ -78,7 +78,7 @@ func (b *topicBacklog) open(ctx context.Context, attempt *retryAttempt) (*partit
 	// A feed that has just failed must get to the same step again, which the lane may not have passed yet.
 	deadline := time.Now().Add(silenceTimeout)
 	err = poll.Until(ctx, 5*time.Millisecond, 100*time.Millisecond, func() (bool, error) {
-		lanes, err := b.half.daemon.catalog().LanesWithoutState(ctx, attempt.conn.Autocommit())
+		lanes, err := b.half.branch.catalog.LanesWithoutState(ctx, attempt.conn.Autocommit())
 		if i := slices.IndexFunc(lanes, func(l catalog.Lane) bool { return l.Number == b.parking.lane }); i >= 0 {
 			p.checkpoint = DecodeMark(lanes[i].Mark)
 		}
@@ -124,23 +124,39 @@ func (b *topicBacklog) skipAhead(ctx context.Context, p *partitionApplier, failu
 		return failure // a topic that cannot be searched cannot be replayed either
 	}
 	b.lacksLoad.Delete(failure.Feed)
-	var gap *change.Gap
-	if step.Gap != nil {
-		gap = new(*step.Gap)
-		if straggler.FirstOpen != 0 {
-			gap.First = straggler.FirstOpen.Date()
-		}
-		if gap.First == "" { // it has never held a day
-			gap = nil
+	skipping := []change.FeedID{failure.Feed}
+	if step.Kind == change.KindForget { // all the shards of a history are forgotten together
+		skipping = failure.Feeds()
+	}
+	for _, feed := range skipping {
+		if err := p.applier.Parking.SkipSteps(ctx, feed, p.gapBefore(step, straggler)); err != nil {
+			return err
 		}
 	}
-	if err := p.applier.Parking.SkipSteps(ctx, failure.Feed, gap); err != nil {
-		return err
-	}
-	if err := p.applier.Parking.SetBehind(ctx, failure.Feed, &catalog.Behind{Mark: encodeMark(mark)}); err != nil {
+	if err := p.applier.Parking.SetBehind(ctx, &catalog.Behind{Mark: encodeMark(mark)}, skipping...); err != nil {
 		return err
 	}
 	return cmp.Or(p.commitInPlace(ctx, &change.Batch{}), errAgain)
+}
+
+// gapBefore returns the days that a feed loses by going on from a step, or nil.
+func (p *partitionApplier) gapBefore(step *change.Step, straggler catalog.Straggler) *change.Gap {
+	var gap change.Gap
+	switch {
+	case step.Gap != nil:
+		gap = *step.Gap
+	case step.Kind == change.KindSnapshotBegin:
+		gap = change.Gap{Last: p.applier.Day(step.Feed, step.Period-1).Date(), Reason: "it did not fit its history"}
+	default:
+		return nil
+	}
+	if straggler.FirstOpen != 0 {
+		gap.First = straggler.FirstOpen.Date()
+	}
+	if gap.First == "" { // it has never held a day
+		return nil
+	}
+	return &gap
 }
 
 // findFreshStart searches from the transaction that failed to the checkpoint. It returns the step, if it finds one in
@@ -163,7 +179,11 @@ func (b *topicBacklog) findFreshStart(
 		if step.Feed != failure.Feed {
 			return false
 		}
-		restates := step.Kind == change.KindRestate && failure.Trouble == change.BadStep
+		misfit := failure.Trouble == change.Misfit
+		if misfit && step.Kind == change.KindSnapshotBegin { // the DDL that mends its key has it read again
+			return true
+		}
+		restates := step.Kind == change.KindRestate && (failure.Trouble == change.BadStep || misfit)
 		if restates && step.DefinitionOnly && p.applier.Schema(step.Feed) == nil {
 			b.lacksLoad.Store(step.Feed, true)
 			return false

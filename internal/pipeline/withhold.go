@@ -12,7 +12,7 @@ import (
 
 // topicExclusions remembers what the configuration excludes, by the names that capture last knew.
 type topicExclusions struct {
-	daemon *Daemon
+	branch *branch
 
 	mu     sync.Mutex
 	config *config.Config
@@ -23,7 +23,7 @@ type topicExclusions struct {
 func (e *topicExclusions) current(ctx context.Context, topic *buffer.Topic) (*capture.Exclusions, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	cfg := e.daemon.config()
+	cfg := e.branch.config()
 	if !cfg.Excludes() {
 		return nil, nil
 	}
@@ -42,7 +42,7 @@ func (e *topicExclusions) current(ctx context.Context, topic *buffer.Topic) (*ca
 }
 
 // withholder returns an applier's Withheld. It remembers each table's last answer, since it is asked at every step.
-func (d *Daemon) withholder(exclusions *capture.Exclusions) func(change.FeedID, *change.Schema) []int {
+func (b *branch) withholder(exclusions *capture.Exclusions) func(change.FeedID, *change.Schema) []int {
 	type answer struct {
 		schema  *change.Schema
 		columns []int
@@ -54,7 +54,7 @@ func (d *Daemon) withholder(exclusions *capture.Exclusions) func(change.FeedID, 
 		}
 		columns := exclusions.Columns(feed, schema)
 		if columns != nil && last[feed].columns == nil {
-			d.Log.Info("records in Kafka hold a column that is now excluded; it is applied as NULL",
+			b.log.Info("records in Kafka hold a column that is now excluded; it is applied as NULL",
 				"table", feed, "column", schema.Columns[columns[0]].Name)
 		}
 		last[feed] = answer{schema, columns}

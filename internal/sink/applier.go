@@ -16,16 +16,18 @@ import (
 )
 
 // Applier writes one lane's batches. Rows and checkpoint commit together, behind the fence that
-// catalog.Pipeline.RaiseFence describes. After a failed step, Rollback is enough. After a failed commit or
+// catalog.Branch.RaiseFence describes. After a failed step, Rollback is enough. After a failed commit or
 // catalog.ErrFenced, the only way on is a new Applier.
 //
 // One that works aside writes some parked feeds instead, behind their tickets (aside.go).
 type Applier struct {
-	conn     *pg.Conn
-	pipeline catalog.Pipeline
+	conn   *pg.Conn
+	branch catalog.Branch
 	// lane is the checkpoint as last committed, but with the state that the applier began with.
 	lane  catalog.Lane
 	feeds map[change.FeedID]*feed
+	// tables holds those of the feeds, each with all the feeds that write it.
+	tables map[catalog.HistoryKey][]*feed
 	// aside holds the tickets of the feeds, if it works aside.
 	aside catalog.Tickets
 	// open is nil between transactions.
@@ -58,7 +60,8 @@ type transaction struct {
 	advanced, last bool
 	// mark is where it began in Kafka; nil without Kafka.
 	mark    json.RawMessage
-	touched map[*feed]bool
+	books   books
+	waiting waitingRows
 	// begun holds the steps of which it applied a part before its turn.
 	begun          map[*change.Step]*splitStep
 	contradictions []catalog.Contradiction
@@ -67,9 +70,9 @@ type transaction struct {
 // NewApplier takes over a lane: it ends any writer that is left, and reads the checkpoint. The parked feeds with some
 // tickets stay with whoever is retrying them. The connection becomes the applier's, which closes it even on an error.
 func NewApplier(
-	ctx context.Context, conn *pg.Conn, pipeline catalog.Pipeline, lane int, kept catalog.Tickets,
+	ctx context.Context, conn *pg.Conn, branch catalog.Branch, lane int, kept catalog.Tickets,
 ) (*Applier, error) {
-	a := newApplier(conn, pipeline, laneLockWait)
+	a := newApplier(conn, branch, laneLockWait)
 	a.minPipelined = minPipelined
 	if err := a.takeLane(ctx, conn.Begin(pg.ReadCommitted), lane, kept); err != nil {
 		conn.Close()
@@ -78,21 +81,21 @@ func NewApplier(
 	return a, nil
 }
 
-func newApplier(conn *pg.Conn, pipeline catalog.Pipeline, queueing time.Duration) *Applier {
-	a := &Applier{conn: conn, pipeline: pipeline, Pace: Pace{Queueing: queueing}}
+func newApplier(conn *pg.Conn, branch catalog.Branch, queueing time.Duration) *Applier {
+	a := &Applier{conn: conn, branch: branch, Pace: Pace{Queueing: queueing}}
 	a.inspector, a.Parking = inspector{applier: a}, Parking{applier: a}
 	return a
 }
 
 func (a *Applier) takeLane(ctx context.Context, tx *pg.Tx, number int, kept catalog.Tickets) (err error) {
-	a.lane, err = a.pipeline.TakeLane(ctx, tx, number, kept)
+	a.lane, err = a.branch.TakeLane(ctx, tx, number, kept)
 	if err != nil {
 		return err
 	}
 	if err := a.readFeeds(ctx, tx); err != nil {
 		return err
 	}
-	copies, err := a.pipeline.Copies(ctx, tx, number)
+	copies, err := a.branch.Copies(ctx, tx, number)
 	if err != nil {
 		return err
 	}
@@ -106,19 +109,51 @@ func (a *Applier) takeLane(ctx context.Context, tx *pg.Tx, number int, kept cata
 }
 
 func (a *Applier) readFeeds(ctx context.Context, tx *pg.Tx) error {
-	entries, err := a.pipeline.Entries(ctx, tx, slices.Collect(maps.Keys(a.aside))...)
+	entries, err := a.branch.Entries(ctx, tx, slices.Collect(maps.Keys(a.aside))...)
 	before := a.feeds
-	a.feeds = map[change.FeedID]*feed{}
-	for name, entry := range entries {
-		a.feeds[name] = newFeed(entry, tx.Version(), &a.Pace)
-		a.feeds[name].table.probed = before[name] != nil && before[name].table.probed
+	a.feeds, a.tables = map[change.FeedID]*feed{}, map[catalog.HistoryKey][]*feed{}
+	for _, name := range slices.Sorted(maps.Keys(entries)) {
+		a.enlist(entries[name], tx.Version()).table.probed = before[name] != nil && before[name].table.probed
 	}
 	return err
+}
+
+// enlist gives the applier the feed of an entry, in place of any that it has under that name.
+func (a *Applier) enlist(entry *catalog.Entry, version int) *feed {
+	key, f := entry.Feed.HistoryKey, a.feeds[entry.Feed.Name]
+	if f == nil {
+		f = &feed{}
+		a.feeds[entry.Feed.Name], a.tables[key] = f, append(a.tables[key], f)
+	}
+	if shared := a.tables[key][0].table; shared != nil && shared.sharing != nil {
+		*f = feed{stored: entry.Feed, table: shared}
+	} else {
+		*f = *newFeed(entry, version, &a.Pace)
+	}
+	return f
 }
 
 // writes reports whether a feed is this applier's to write.
 func (a *Applier) writes(f *feed) bool {
 	return a.aside != nil || f.stored.Lane == a.lane.Number && !f.stored.Parked
+}
+
+// writerOf returns the first of a table's feeds that is this applier's to write, or nil.
+func (a *Applier) writerOf(t *Table) *feed {
+	if i := slices.IndexFunc(a.tables[t.key], a.writes); i >= 0 {
+		return a.tables[t.key][i]
+	}
+	return nil
+}
+
+// writers returns one such feed for each table that has any.
+func (a *Applier) writers() (writers []*feed) {
+	for _, feeds := range a.tables {
+		if f := a.writerOf(feeds[0].table); f != nil {
+			writers = append(writers, f)
+		}
+	}
+	return writers
 }
 
 // Close disconnects, which rolls back anything unfinished.
@@ -129,8 +164,8 @@ func (a *Applier) Lane() catalog.Lane { return a.lane }
 
 // Schema returns that of a feed's changes, or nil if it cannot take any yet.
 func (a *Applier) Schema(name change.FeedID) *change.Schema {
-	if f := a.feeds[name]; f != nil && f.table.history.Loaded {
-		return f.table.history.Schema
+	if f := a.feeds[name]; f != nil && f.loaded() {
+		return f.schema()
 	}
 	return nil
 }
@@ -145,18 +180,20 @@ func (a *Applier) Day(name change.FeedID, period change.Period) change.Period {
 
 // Contradictions lists the lane's feeds that have been contradicted, and not checked since.
 func (a *Applier) Contradictions(ctx context.Context) ([]catalog.Contradiction, error) {
-	return a.pipeline.Contradictions(ctx, a.conn.Autocommit(), a.lane.Number)
+	return a.branch.Contradictions(ctx, a.conn.Autocommit(), a.lane.Number)
 }
 
 // prepareWrite gives a new transaction the settings and the lock of those that write the lane.
-func prepareWrite(tx *pg.Tx, pipeline catalog.Pipeline, lane int) *pg.Tx {
+func prepareWrite(tx *pg.Tx, branch catalog.Branch, lane int) *pg.Tx {
 	tx.SetPlan(pg.ByIndex)
 	tx.WaitAtMost(laneLockWait)
-	tx.Defer(pg.WriteLock(string(pipeline), lane).Share())
+	tx.Defer(pg.WriteLock(string(branch), lane).Share())
 	return tx
 }
 
-func newTransaction(tx *pg.Tx) *transaction { return &transaction{tx: tx, touched: map[*feed]bool{}} }
+func newTransaction(tx *pg.Tx) *transaction {
+	return &transaction{tx: tx, books: books{touched: map[*feed]bool{}}}
+}
 
 // fence returns the open transaction, or a new one. Either has raised the fence.
 func (a *Applier) fence(ctx context.Context) (*pg.Tx, error) {
@@ -164,14 +201,14 @@ func (a *Applier) fence(ctx context.Context) (*pg.Tx, error) {
 		return a.fenceAside(ctx)
 	}
 	if a.open == nil {
-		a.open = newTransaction(prepareWrite(a.conn.Begin(pg.ReadCommitted), a.pipeline, a.lane.Number))
+		a.open = newTransaction(prepareWrite(a.conn.Begin(pg.ReadCommitted), a.branch, a.lane.Number))
 	}
 	tx := a.open.tx
 	if a.open.fenced {
 		return tx, nil
 	}
 	tx.WaitAtMost(catalogLockWait)
-	if err := a.pipeline.RaiseFence(ctx, tx, &a.lane); err != nil {
+	if err := a.branch.RaiseFence(ctx, tx, &a.lane); err != nil {
 		return nil, fmt.Errorf("sink: %w", err)
 	}
 	tx.WaitAtMost(laneLockWait)
@@ -192,131 +229,6 @@ func (a *Applier) begin(ctx context.Context) (*pg.Tx, error) {
 	return tx, a.inspector.inspectIfDue(ctx, tx)
 }
 
-// feed returns the feed of a name, and enters it in the catalog, and in this lane, if it is not there.
-func (a *Applier) feed(ctx context.Context, tx *pg.Tx, name change.FeedID) (*feed, error) {
-	if a.feeds[name] == nil {
-		entry, err := a.pipeline.AddFeed(ctx, tx, name, a.lane.Number)
-		if err != nil {
-			return nil, err
-		}
-		a.feeds[name] = newFeed(entry, tx.Version(), &a.Pace)
-	}
-	f := a.feeds[name]
-	if f.stored.Lane != a.lane.Number {
-		f.stored.Lane = a.lane.Number
-		f.stored.Ref.SetLane(tx, a.lane.Number)
-	}
-	return f, nil
-}
-
-// Apply takes a batch that did not come through Kafka, and commits unless there is more to its transaction.
-func (a *Applier) Apply(ctx context.Context, batch *change.Batch) error {
-	for i := range batch.Steps {
-		if err := a.Step(ctx, &batch.Steps[i], nil); err != nil {
-			return err
-		}
-	}
-	if batch.More {
-		return nil
-	}
-	return a.Commit(ctx, batch, nil)
-}
-
-// Step applies one step in the open transaction. Mark says where that began in Kafka, if it came from there.
-// An error that concerns only one feed is a *change.FeedError.
-func (a *Applier) Step(ctx context.Context, step *change.Step, mark json.RawMessage) error {
-	tx, err := a.begin(ctx)
-	if err != nil {
-		return err
-	}
-	f, err := a.feed(ctx, tx, step.Feed)
-	if err != nil {
-		return err
-	}
-	if a.MustApply && a.Pace.Hurried {
-		a.Pace.Hurried = false
-		defer func() { a.Pace.Hurried = true }()
-	}
-	a.open.mark, a.open.advanced = mark, true
-	a.open.touched[f] = true
-	if f.damage != "" && step.Kind != change.KindSetStatus && step.Kind != change.KindForget {
-		return f.stopForDamage()
-	}
-	step, err = a.Withheld.withhold(f, a.open.remainder(f, step))
-	if err != nil {
-		return err
-	}
-	f.noteDay(tx, step, mark)
-	if err := a.dispatch(ctx, tx, f, step); err != nil {
-		return f.classify(err)
-	}
-	if step.ChangesHistory() {
-		f.table.writtenIn = tx
-	}
-	f.noteDay(tx, step, mark) // for a step that has just created the history
-	if err := a.recordContradictions(ctx, tx, f, step); err != nil {
-		return f.classify(err)
-	}
-	// No statement on this feed's history may be left in the queue, or its error would stop the next feed.
-	return f.classify(tx.Settle(ctx))
-}
-
-func (a *Applier) dispatch(ctx context.Context, tx *pg.Tx, f *feed, step *change.Step) error {
-	if !f.hasBeginningFor(step.Kind) {
-		return change.Refuse("sink: the stream has changes for %s, but this database lacks their beginning; "+
-			"run cdcd run --reseed to go on from what the database holds", step.Feed)
-	}
-	switch step.Kind {
-	case change.KindDefine:
-		return f.applyDefine(ctx, tx, step)
-	case change.KindChanges, change.KindConfirm, change.KindEvents:
-		return f.applyChanges(ctx, tx, step)
-	case change.KindTruncate:
-		return f.truncate(ctx, tx, step.Period)
-	case change.KindPatch:
-		return a.applyPatch(ctx, tx, f, step)
-	case change.KindSnapshotBegin:
-		return f.beginSnapshot(ctx, tx, step)
-	case change.KindSnapshotRows, change.KindSnapshotUndo:
-		return f.collectSnapshot(ctx, tx, step)
-	case change.KindSnapshotEnd:
-		// A snapshot would fill a truncated history again, and hide that its past is gone.
-		if err := a.inspector.inspectNow(ctx, tx, f); err != nil {
-			return err
-		}
-		return f.endSnapshot(ctx, tx, step)
-	case change.KindSetStatus:
-		f.setStatus(tx, step.Status)
-		return nil
-	case change.KindRestate: // it only matters to a feed that has not come this far
-		return nil
-	case change.KindForget:
-		return f.forget(ctx, tx)
-	case change.KindRecordGap:
-		f.stored.Ref.RecordGap(tx, *step.Gap)
-		return nil
-	}
-	return change.Refuse("the stream has a step of the unknown kind %q; run the newer release of cdcd that wrote it",
-		step.Kind)
-}
-
-// recordContradictions records those that a step has run into. Without Kafka, capture can go back to the
-// checkpoint, so DDL that it has mispredicted need not cost a gap.
-func (a *Applier) recordContradictions(ctx context.Context, tx *pg.Tx, f *feed, step *change.Step) error {
-	rows := f.contradictions
-	if rows == 0 {
-		return nil
-	}
-	f.contradictions = 0
-	if step.Kind == change.KindConfirm && a.open.mark == nil {
-		return change.Misprediction{Feed: step.Feed, At: step.At}
-	}
-	history := f.table.History()
-	episode, err := f.stored.Ref.Contradict(ctx, tx, history.LiveFrom, history.Date(step.Period), rows)
-	a.open.contradictions = append(a.open.contradictions, catalog.Contradiction{Feed: step.Feed, Episode: episode})
-	return err
-}
-
 // Commit ends the transaction with the checkpoint that a batch brings. Mark is nil without Kafka. A batch without a
 // time only moves the checkpoint, as to park a feed. An applier that works aside takes only the batch's state and time.
 func (a *Applier) Commit(ctx context.Context, batch *change.Batch, mark json.RawMessage) error {
@@ -327,7 +239,11 @@ func (a *Applier) Commit(ctx context.Context, batch *change.Batch, mark json.Raw
 	if len(a.open.begun) > 0 {
 		return errors.New("sink: a step was begun and then left out")
 	}
-	for f := range a.open.touched {
+	a.open.books.store(tx)
+	for f := range a.open.books.touched {
+		if err := (upkeep{f.table}).dropDiscarded(ctx, tx); err != nil {
+			return f.classify(err)
+		}
 		f.save(tx)
 	}
 	if !batch.Time.IsZero() {
@@ -336,17 +252,17 @@ func (a *Applier) Commit(ctx context.Context, batch *change.Batch, mark json.Raw
 		}
 	}
 	tx.WaitAtMost(catalogLockWait)
-	a.pipeline.StoreState(tx, a.lane.Number, batch.State)
+	a.branch.StoreState(tx, a.lane.Number, batch.State)
 	if a.aside != nil {
 		if err := a.finishAside(ctx, tx, batch); err != nil {
 			return err
 		}
 	} else {
 		if !batch.Time.IsZero() {
-			a.pipeline.StoreProgress(tx, a.lane.Number, batch)
+			a.branch.StoreProgress(tx, a.lane.Number, batch)
 		}
 		if string(mark) != string(a.lane.Mark) {
-			a.pipeline.StoreMark(tx, a.lane.Number, mark)
+			a.branch.StoreMark(tx, a.lane.Number, mark)
 		}
 	}
 	if err := tx.Commit(ctx); err != nil {
@@ -375,25 +291,40 @@ func (a *Applier) finishHistories(ctx context.Context) error {
 	if err := a.inspector.refuseDamage(ctx, tx); err != nil {
 		return err
 	}
-	feeds := maps.Keys(a.open.touched)
+	feeds := a.touchedWriters()
 	if a.open.tidiesAll {
-		feeds = maps.Values(a.feeds)
+		feeds = a.writers()
 	}
 	began := time.Now()
-	for f := range feeds {
+	for _, f := range feeds {
 		if a.Pace.Hurried && time.Since(began) > tidyingTime {
 			break
 		}
 		upkeep := upkeep{f.table}
-		if !a.writes(f) || f.damage != "" || !upkeep.isDue(f.stored.Complete) {
+		// Finding a merged history's last complete day takes a look at every shard.
+		isTime := !f.isShard() || f.table.untidy || a.open.tidiesAll
+		f.table.untidy = false
+		if !isTime || f.table.damage != "" || !upkeep.isDue(f.stored.Complete) {
 			continue
 		}
+		f.table.name = f.stored.Name
 		if err := cmp.Or(upkeep.tidy(ctx, tx, f.stored.Complete), tx.Settle(ctx)); err != nil {
 			return f.classify(err)
 		}
 		f.save(tx)
 	}
 	return nil
+}
+
+// touchedWriters is writers for the tables that the open transaction has served.
+func (a *Applier) touchedWriters() (writers []*feed) {
+	seen := map[*Table]bool{}
+	for f := range a.open.books.touched {
+		if !seen[f.table] && a.writes(f) {
+			seen[f.table], writers = true, append(writers, f)
+		}
+	}
+	return writers
 }
 
 // Rollback undoes the open transaction, and what it has done to the applier.

@@ -16,16 +16,16 @@ import (
 // NewAside returns an applier for some parked feeds of a lane. It takes its time, since nothing waits for it. The
 // connection stays the caller's.
 func NewAside(
-	ctx context.Context, conn *pg.Conn, pipeline catalog.Pipeline, lane int, tickets catalog.Tickets,
+	ctx context.Context, conn *pg.Conn, branch catalog.Branch, lane int, tickets catalog.Tickets,
 ) (*Applier, error) {
-	a := newApplier(conn, pipeline, maxQueueing)
+	a := newApplier(conn, branch, maxQueueing)
 	a.lane, a.aside = catalog.Lane{Number: lane}, tickets
 	// An earlier attempt whose connection was lost may still be about to commit.
 	tx := conn.Begin(pg.ReadCommitted)
-	if err := pipeline.CheckTickets(ctx, tx, tickets, false); err != nil {
+	if err := branch.CheckTickets(ctx, tx, tickets, false); err != nil {
 		return nil, err
 	}
-	pipeline.EndRetries(tx, slices.Collect(maps.Keys(tickets)))
+	branch.EndRetries(tx, slices.Collect(maps.Keys(tickets)))
 	if err := a.readFeeds(ctx, tx); err != nil {
 		return nil, err
 	}
@@ -58,22 +58,20 @@ func (a *Applier) fenceAside(ctx context.Context) (*pg.Tx, error) {
 	} else {
 		tx.WaitAtMost(asideLockWait)
 	}
-	return tx, a.pipeline.CheckTickets(ctx, tx, a.aside, false)
+	return tx, a.branch.CheckTickets(ctx, tx, a.aside, false)
 }
 
 // finishAside is what such an applier does in place of moving the checkpoint.
 func (a *Applier) finishAside(ctx context.Context, tx *pg.Tx, batch *change.Batch) error {
-	if err := a.pipeline.CheckTickets(ctx, tx, a.aside, true); err != nil || batch.Time.IsZero() {
+	if err := a.branch.CheckTickets(ctx, tx, a.aside, true); err != nil || batch.Time.IsZero() {
 		return err
 	}
-	for _, f := range a.feeds {
-		f.stored.Ref.SetParkedTime(tx, batch)
-	}
+	a.refsOf(slices.Collect(maps.Keys(a.feeds))).SetParkedTime(tx, batch)
 	if a.open.advanced {
-		a.pipeline.SetCause(tx, a.aside, change.Slow, catchingUp)
+		a.branch.SetCause(tx, a.aside, change.Slow, catchingUp)
 	}
 	if a.open.last {
-		a.pipeline.VoidTickets(tx, a.aside)
+		a.branch.VoidTickets(tx, a.aside)
 	}
 	return nil
 }
@@ -83,12 +81,12 @@ func (a *Applier) Inspect(ctx context.Context) error {
 	if err := a.finishHistories(ctx); err != nil {
 		return err
 	}
-	for _, f := range a.feeds {
-		if f.table.history.Schema == nil || f.damage != "" {
+	for _, f := range a.writers() {
+		if f.table.history.Schema == nil || f.table.damage != "" {
 			continue
 		}
 		if err := a.open.tx.Run(ctx, "LOCK "+f.table.Terms().Table+" IN ROW EXCLUSIVE MODE"); err != nil {
-			return f.classify(err)
+			return a.holdBackAll(f, err)
 		}
 	}
 	return a.Commit(ctx, &change.Batch{}, nil)
@@ -111,19 +109,18 @@ func (a *Applier) DefineAhead(ctx context.Context, steps []change.Step, mark jso
 		step, f := &steps[i], a.feeds[steps[i].Feed]
 		endsStored := step.Kind == change.KindSnapshotEnd && f != nil && f.stored.Snapshot != nil && !changed[step.Feed]
 		changed[step.Feed] = changed[step.Feed] || step.ChangesHistory()
-		if !endsStored || !f.table.history.Loaded || f.table.history.Appends() {
+		if !endsStored || !f.isShard() && (!f.loaded() || f.table.history.Appends()) {
 			continue
 		}
 		tx, err := a.begin(ctx)
 		if err != nil {
 			return err
 		}
-		if f.damage != "" {
-			return f.stopForDamage()
+		a.open.mark = mark
+		if err := a.serve(ctx, tx, f, step); err != nil {
+			return err
 		}
-		a.open.touched[f] = true
-		f.noteDay(tx, step, mark)
-		if err := cmp.Or(f.define(ctx, tx, f.stored.Snapshot.Schema, step.Period), tx.Settle(ctx)); err != nil {
+		if err := cmp.Or(a.defineAhead(ctx, tx, f, step.Period), tx.Settle(ctx)); err != nil {
 			return f.classify(err)
 		}
 		if err := a.Commit(ctx, &change.Batch{}, nil); err != nil {
@@ -131,4 +128,21 @@ func (a *Applier) DefineAhead(ctx context.Context, steps []change.Step, mark jso
 		}
 	}
 	return nil
+}
+
+// defineAhead also does all else for which a shard must claim its history, which other shards may need meanwhile.
+func (a *Applier) defineAhead(ctx context.Context, tx *pg.Tx, f *feed, period change.Period) error {
+	switch {
+	case f.isOrphan():
+		return nil
+	case !f.loaded():
+		if err := f.table.readyFor(ctx, tx, period, f.stored.Joins == ""); err != nil || !f.table.history.Appends() {
+			return err
+		}
+	case !f.table.history.Appends():
+		if err := a.define(ctx, tx, f, f.stored.Snapshot.Schema, period); err != nil || !f.isShard() {
+			return err
+		}
+	}
+	return f.ensureMonthFor(ctx, tx, period)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"cdcd/internal/chain"
 	"cdcd/internal/chain/quote"
@@ -114,4 +115,43 @@ func sliceProblem(ctx context.Context, tx *pg.Tx, schema *change.Schema, probe s
 		return "", err
 	}
 	return `"where:" must be a PostgreSQL condition on the row's stored columns alone: ` + refusal.Message, err
+}
+
+// NewShard is one that its history does not have yet.
+type NewShard struct {
+	Name   string
+	Schema *change.Schema
+}
+
+// CheckShards returns the reason why each of some shards would stop, for those that would. A history that does not
+// exist yet is taken to begin with the kind of shard that most are.
+func CheckShards(ctx context.Context, conn *pg.Conn, key catalog.HistoryKey, shards []NewShard) (misfits []error, err error) {
+	var history chain.History
+	if catalog.Readable(ctx, conn.Autocommit()) == nil {
+		stored, err := key.Newer(ctx, conn.Autocommit(), -1)
+		if err != nil {
+			return nil, err
+		}
+		if stored != nil {
+			history = stored.Layout
+		}
+	}
+	if history.Schema == nil {
+		var schemas []*change.Schema
+		for _, shard := range shards {
+			schemas = append(schemas, shard.Schema)
+		}
+		if history, err = chain.NewMerged(0, schemas[slices.Index(chain.Usual(schemas), true)], 0); err != nil {
+			return nil, err
+		}
+	}
+	for _, shard := range shards {
+		fitting, err := chain.Fit(history, nil, shard.Schema, history.LiveFrom, nil)
+		if err != nil {
+			misfits = append(misfits, fmt.Errorf(`%s: %w; list it under "skip:", or make it like the other shards`, shard.Name, err))
+		} else {
+			history = fitting.History
+		}
+	}
+	return misfits, nil
 }

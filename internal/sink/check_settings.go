@@ -16,22 +16,41 @@ import (
 // their indexes, TOAST tables and types.
 const locksPerTable = 12
 
-// CheckLocks returns the reason why one transaction could not write so many tables, if there is one.
-func CheckLocks(ctx context.Context, conn *pg.Conn, tables int) error {
+// CheckLocks returns the reason why one transaction could not write so many tables, if there is one. Merged ones
+// have some more shards between them, of which a retry locks each.
+func CheckLocks(ctx context.Context, conn *pg.Conn, tables, moreShards int) error {
 	// The server has one pool of locks, whose size is the product of these two.
 	settings, err := conn.Autocommit().Exec(ctx, `SELECT current_setting('max_locks_per_transaction'),
 		current_setting('max_connections')::int + current_setting('max_prepared_transactions')::int`)
 	if err != nil {
 		return fmt.Errorf("sink: %w", err)
 	}
-	each, sessions, needed := settings.Int(0), settings.Int(1), int64(tables)*locksPerTable
+	each, sessions, needed := settings.Int(0), settings.Int(1), int64(tables*locksPerTable+moreShards)
 	if needed <= each*sessions {
 		return nil
 	}
 	enough := 1 << bits.Len64(uint64(needed/sessions))
 	return fmt.Errorf("sink: a batch for %d tables may take %d locks, and max_locks_per_transaction = %d gives the "+
 		"server %d in all; run ALTER SYSTEM SET max_locks_per_transaction = %d and restart PostgreSQL, its standbys first",
-		tables, needed, each, each*sessions, enough)
+		tables+moreShards, needed, each, each*sessions, enough)
+}
+
+// CheckConnections returns the reason why the server could not serve so many sources with so many lanes each, if there
+// is one.
+func CheckConnections(ctx context.Context, conn *pg.Conn, sources, lanes int) error {
+	// Each source has one for its lease or its goal, and each lane one, and a second in a backlog.
+	const spare = 10
+	needed := int64(sources*(1+2*lanes) + spare)
+	setting, err := conn.Autocommit().Exec(ctx, "SELECT current_setting('max_connections')")
+	switch {
+	case err != nil:
+		return fmt.Errorf("sink: %w", err)
+	case needed <= setting.Int(0):
+		return nil
+	}
+	return fmt.Errorf("sink: %d sources may take %d connections, and max_connections is %d; "+
+		"run ALTER SYSTEM SET max_connections = %d and restart PostgreSQL, its standbys first",
+		sources, needed, setting.Int(0), needed+100)
 }
 
 // publicationsSQL lists the publications that give out some histories' rows under the names of their partitions, which

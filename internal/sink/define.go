@@ -7,6 +7,7 @@ import (
 	"cdcd/internal/chain"
 	"cdcd/internal/chain/quote"
 	"cdcd/internal/change"
+	"cdcd/internal/config"
 	"cdcd/internal/sink/catalog"
 	"cdcd/internal/sink/pg"
 )
@@ -15,9 +16,13 @@ import (
 type definer struct{ table *Table }
 
 // create makes the table, with the views and functions beside it. It holds nothing until its first load.
-func (d definer) create(tx *pg.Tx, schema *change.Schema, period change.Period) error {
+func (d definer) create(tx *pg.Tx, first catalog.FeedRef, schema *change.Schema, period change.Period) error {
 	t := d.table
-	history, err := chain.New(t.history.ID, schema, period)
+	newHistory, mergedName := chain.New, ""
+	if t.sharing != nil {
+		newHistory, mergedName = chain.NewMerged, config.PlainName(change.HistoryOf(t.name))
+	}
+	history, err := newHistory(int(first), schema, period)
 	if err != nil {
 		return err
 	}
@@ -28,39 +33,42 @@ func (d definer) create(tx *pg.Tx, schema *change.Schema, period change.Period) 
 		// Locking a table makes the session see what the other has committed. The advisory lock does not.
 		"SAVEPOINT fresh; SELECT FROM pg_namespace LIMIT 0; ROLLBACK TO fresh; RELEASE fresh",
 		"CREATE SCHEMA IF NOT EXISTS "+name, t.ddl().CreateTable())
-	t.Ref().Add(tx, t.Terms().Table)
-	t.Ref().BeginSpans(tx, history.LiveFrom, history.Columns...)
+	t.Ref().Add(tx, t.key, t.Terms().Table, mergedName)
+	if t.sharing == nil {
+		catalog.Feeds{first}.BeginSpans(tx, history.LiveFrom, history.Columns...)
+	}
 	if history.Versioned() {
 		tx.Queue(chain.CreateQueries(t.Terms())...)
 	}
 	return nil
 }
 
-// evolve carries the table over to another schema, from a period on.
+// evolve carries a table that is not merged over to another schema, from a period on.
 func (d definer) evolve(ctx context.Context, tx *pg.Tx, schema *change.Schema, period change.Period) error {
 	t := d.table
 	day := t.history.Date(period)
-	t.Ref().KeepForRewind(tx, day, &t.history)
+	t.scribe.KeepForRewind(tx, day, &t.history)
 	next, plan := chain.Evolve(t.history, schema, day)
 	next.NoteColumnChanges(&t.history, period)
-	t.Ref().FollowPlan(tx, day, &plan)
+	t.scribe.EndSpans(tx, day, plan.Ended)
+	catalog.Feeds{t.scribe}.BeginSpans(tx, day, plan.Begun...)
 	return d.alter(ctx, tx, next, plan)
 }
 
-// Restore brings back the columns that the table had before a day. It may leave the open versions without indexes.
+// Restore brings back the columns that a table which is not merged had before a day. It may leave the open versions
+// without indexes.
 func (t *Table) Restore(ctx context.Context, tx *pg.Tx, earlier chain.History, day string) error {
 	next, plan := chain.Restore(t.history, earlier)
 	if !next.IndexedOnKey() {
 		reindexing := next.Unindex()
 		tx.Queue(chain.DDL{Terms: chain.NewTerms(next, t.version)}.Reindex(reindexing)...)
 	}
-	t.Ref().RewindSpans(tx, day)
+	t.scribe.RewindSpans(tx, day)
 	if day <= next.LiveFrom { // that has removed even the first spans
 		for i := range next.Live {
-			t.Ref().BeginSpans(tx, next.LiveFrom, next.LiveColumn(i))
+			catalog.Feeds{t.scribe}.BeginSpans(tx, next.LiveFrom, next.LiveColumn(i))
 		}
 	}
-	t.Ref().FollowPlan(tx, day, &plan)
 	return definer{t}.alter(ctx, tx, next, plan)
 }
 
@@ -69,6 +77,7 @@ func (t *Table) Restore(ctx context.Context, tx *pg.Tx, earlier chain.History, d
 func (d definer) alter(ctx context.Context, tx *pg.Tx, next chain.History, plan chain.Plan) error {
 	t := d.table
 	tx.Queue("LOCK " + t.Terms().Table + " IN ROW EXCLUSIVE MODE") // an import must not store the old description
+	t.Ref().RenameInSpans(tx, plan.Renamed)
 	defaults, err := decodeFills(ctx, tx, plan.Added)
 	if err != nil {
 		return err
@@ -86,7 +95,7 @@ func (d definer) alter(ctx context.Context, tx *pg.Tx, next chain.History, plan 
 		next.Files = nil
 	}
 
-	changesViews := next.Versioned() && next.Schema.Options.Recent != t.history.Schema.Options.Recent
+	changesViews := next.Versioned() && (plan.Masks || next.Schema.Options.Recent != t.history.Schema.Options.Recent)
 	if !plan.AltersColumns() && !changesViews && plan.Begun == nil && plan.Ended == nil {
 		*t.Edit() = next
 		return t.ReplaceFunctions(ctx, tx)
@@ -110,7 +119,7 @@ func (d definer) renameRawValues(ctx context.Context, tx *pg.Tx, plan chain.Plan
 		return err
 	}
 	tx.SetPlan(pg.Freely)
-	renamed, err := tx.Exec(ctx, t.ddl().RenameRawValues(plan))
+	renamed, err := tx.Exec(ctx, chain.RenameRawValues(t.Terms().Table, plan.RawKeys))
 	tx.SetPlan(pg.ByIndex)
 	if renamed.Affected > 0 {
 		t.writtenIn = tx

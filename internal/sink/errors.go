@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"cdcd/internal/chain"
 	"cdcd/internal/change"
 	"cdcd/internal/sink/pg"
 )
@@ -26,6 +27,11 @@ func ClassifyError(feed change.FeedID, schema *change.Schema, err error) error {
 	switch {
 	case err == nil, errors.As(err, new(*change.FeedError)), errors.As(err, new(change.Refusal)):
 		return err
+	case errors.As(err, new(unfitValue)):
+		return &change.FeedError{Feed: feed, Reason: err.Error()}
+	case errors.As(err, new(chain.Misfit)):
+		return &change.FeedError{Feed: feed, Trouble: change.Misfit, Reason: err.Error() +
+			`; list it under "skip:", or make it like the other shards and, if it stays stopped, run cdcd verify --repair`}
 	case errors.As(err, new(slowWork)):
 		return &change.FeedError{Feed: feed, Trouble: change.Slow, Reason: err.Error()}
 	case errors.Is(err, errBlocked), pg.Is(err, pg.LockNotAvailable, pg.Deadlock, pg.QueryCanceled):

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"reflect"
 
 	"cdcd/internal/chain"
 	"cdcd/internal/change"
@@ -16,25 +15,49 @@ import (
 // feed is one writer of a history, as an applier knows it.
 type feed struct {
 	// stored is what the catalog has, or will have when the transaction commits.
-	stored          catalog.Feed
-	snapshotUnsaved bool
-	table           *Table
+	stored                        catalog.Feed
+	snapshotUnsaved, shardUnsaved bool
+	table                         *Table
 
-	// day is the latest day whose beginning has been noted.
-	day string
 	// contradictions counts the rows, not yet recorded, on which the stream and the history disagreed.
 	contradictions int64
-	// damage says what the last inspection found missing, and storedDamaged is what the catalog says of that.
-	damage        string
-	storedDamaged bool
+	// shardSchema is a shard's, once it has been asked for. withheld holds its columns that have since been excluded.
+	shardSchema *change.Schema
+	withheld    []int
 }
 
-// newFeed returns the feed of an entry. Its table goes at a pace or, given nil, at an operator's.
+// newFeed returns the feed of an entry, with a table of its own. That goes at a pace or, given nil, at an operator's.
 func newFeed(entry *catalog.Entry, version int, pace *Pace) *feed {
-	f := &feed{stored: entry.Feed, table: NewTable(entry, version), storedDamaged: entry.Damaged}
+	f := &feed{stored: entry.Feed, table: NewTable(entry, version)}
 	f.table.pace = cmp.Or(pace, f.table.pace)
 	return f
 }
+
+func (f *feed) isShard() bool { return f.table.sharing != nil }
+
+// loaded reports whether the history has had the feed's first content.
+func (f *feed) loaded() bool {
+	if f.isShard() {
+		return f.stored.Began != ""
+	}
+	return f.table.history.Loaded
+}
+
+// schema is that of the feed's changes; nil if it has none yet.
+func (f *feed) schema() *change.Schema {
+	switch binding := f.stored.Binding; {
+	case !f.isShard():
+		return f.table.history.Schema
+	case binding == nil || f.isOrphan():
+		return nil
+	case f.shardSchema == nil:
+		f.shardSchema = new(*f.table.history.Variants[binding.Variant].Schema)
+		f.shardSchema.Lineage = binding.Lineage
+	}
+	return f.shardSchema
+}
+
+func (f *feed) inlet() *Inlet { return f.table.Inlet(f.stored.Binding, f.withheld...) }
 
 // refuse returns the error that stops this feed alone, for a cause that lies in its steps.
 func (f *feed) refuse(reason string) error {
@@ -43,7 +66,7 @@ func (f *feed) refuse(reason string) error {
 
 // stopForDamage returns the one for what an inspection has found.
 func (f *feed) stopForDamage() error {
-	return &change.FeedError{Feed: f.stored.Name, Trouble: change.Damaged, Reason: f.damage}
+	return &change.FeedError{Feed: f.stored.Name, Trouble: change.Damaged, Reason: f.table.damage}
 }
 
 // classify is ClassifyError for an error in one of the feed's steps.
@@ -59,7 +82,7 @@ func (f *feed) incomingSchema() *change.Schema {
 	if f.stored.Snapshot != nil {
 		return f.stored.Snapshot.Schema
 	}
-	return f.table.history.Schema
+	return f.schema()
 }
 
 // save readies the feed and its table for the commit.
@@ -72,21 +95,23 @@ func (f *feed) save(tx *pg.Tx) {
 }
 
 // noteDay remembers where a step's day begins, for a rewind to it. Mark is nil without Kafka.
-func (f *feed) noteDay(tx *pg.Tx, step *change.Step, mark json.RawMessage) {
-	if f.table.history.Schema == nil || step.Kind == change.KindSetStatus || step.Kind == change.KindForget {
+func (t *Table) noteDay(tx *pg.Tx, step *change.Step, mark json.RawMessage) {
+	if t.history.Schema == nil || step.Kind == change.KindSetStatus || step.Kind == change.KindForget {
 		return
 	}
-	if day := f.table.history.Date(step.Period); day != f.day {
-		f.day = day
-		f.table.Ref().BeginDay(tx, day, mark)
+	if day := t.history.Date(step.Period); day != t.day {
+		t.day = day
+		t.scribe.BeginDay(tx, day, mark)
 	}
 }
 
 // hasBeginningFor reports whether the database has the earlier steps that a kind of step builds on.
 func (f *feed) hasBeginningFor(kind change.Kind) bool {
 	switch kind {
-	case change.KindChanges, change.KindEvents, change.KindConfirm, change.KindTruncate, change.KindPatch:
-		return f.table.history.Loaded
+	case change.KindChanges, change.KindEvents, change.KindConfirm, change.KindPatch, change.KindLoad:
+		return f.loaded()
+	case change.KindTruncate: // a shard may be skipped because it could never be loaded
+		return f.loaded() || f.isShard()
 	case change.KindSnapshotRows, change.KindSnapshotUndo, change.KindSnapshotEnd:
 		return f.stored.Snapshot != nil
 	default:
@@ -94,11 +119,11 @@ func (f *feed) hasBeginningFor(kind change.Kind) bool {
 	}
 }
 
-// define creates the history, or brings it to a schema from a period on.
+// define creates a history that is not merged, or brings it to a schema from a period on.
 func (f *feed) define(ctx context.Context, tx *pg.Tx, schema *change.Schema, period change.Period) error {
 	t := f.table
 	was := t.history.Schema
-	if reflect.DeepEqual(schema, was) {
+	if schema.Equal(was) {
 		return nil
 	}
 	if was != nil && !t.history.Loaded && !chain.SameConvention(was.Options, schema.Options) {
@@ -110,21 +135,26 @@ func (f *feed) define(ctx context.Context, tx *pg.Tx, schema *change.Schema, per
 	}
 	var err error
 	if t.history.Schema == nil {
-		err = definer{t}.create(tx, schema, period)
+		err = definer{t}.create(tx, f.stored.Ref, schema, period)
 	} else {
 		err = definer{t}.evolve(ctx, tx, schema, period)
 	}
 	if err != nil {
 		return err
 	}
-	problem, err := sliceProblem(ctx, tx, schema, t.history.Internal("probe"))
+	return f.probeSlice(ctx, tx, schema)
+}
+
+// probeSlice refuses a schema whose where option PostgreSQL cannot apply.
+func (f *feed) probeSlice(ctx context.Context, tx *pg.Tx, schema *change.Schema) error {
+	problem, err := sliceProblem(ctx, tx, schema, f.table.history.Internal("probe"))
 	if problem != "" {
 		return f.refuse(problem)
 	}
 	return err
 }
 
-// applyDefine also makes the history ready for changes, since a table that was just created needs no snapshot.
+// applyDefine is define for a step of KindDefine, after which the history must be ready for changes.
 func (f *feed) applyDefine(ctx context.Context, tx *pg.Tx, step *change.Step) error {
 	wasLoaded := f.table.history.Loaded
 	if was := f.table.history.Schema; wasLoaded && len(step.Schema.References) > len(was.References) {
@@ -143,64 +173,27 @@ func (f *feed) applyDefine(ctx context.Context, tx *pg.Tx, step *change.Step) er
 	return f.table.ReplaceFunctions(ctx, tx)
 }
 
-// applyChanges takes a step of KindChanges, KindConfirm or KindEvents.
-func (f *feed) applyChanges(ctx context.Context, tx *pg.Tx, step *change.Step) error {
-	if len(step.Rows) == 0 {
-		return nil
-	}
-	if err := f.stage(ctx, tx, step); err != nil {
-		return err
-	}
-	var rows stagedRows
-	var err error
-	switch {
-	case f.table.history.Appends(): // it has no present rows to hold the changes against
-	case step.Kind == change.KindEvents:
-		rows, err = f.screenEvents(ctx, tx, step)
-	default:
-		rows, err = f.screenChanges(ctx, tx, step)
-	}
-	if err != nil {
-		return err
-	}
-	return f.merge(ctx, tx, step.Period, rows)
-}
-
-// stage puts a step's rows into the stage, unless one has a value that the history cannot hold.
-func (f *feed) stage(ctx context.Context, tx *pg.Tx, step *change.Step) error {
-	if err := f.table.Receive(ctx, tx, step, nil); err != nil {
-		return err
-	}
-	return f.table.refuseUnfit(ctx, tx, f.table.Terms().Stage)
-}
-
 // truncate ends every row.
 func (f *feed) truncate(ctx context.Context, tx *pg.Tx, period change.Period) error {
-	if err := f.table.unlessSlow(ctx, tx, "its chains are being closed"); err != nil {
+	if !f.loaded() {
+		return nil
+	}
+	if err := f.unlessSlow(ctx, tx, "its chains are being closed"); err != nil {
 		return err
 	}
-	_, err := f.table.writer().end(ctx, tx, period, chain.Ending{})
+	_, err := f.delivery().writer().end(ctx, tx, period, chain.Ending{Shard: f.stored.ShardName})
 	return err
 }
 
-// merge has the table's writer apply the stage.
-func (f *feed) merge(ctx context.Context, tx *pg.Tx, period change.Period, rows stagedRows) error {
-	contradictions, err := f.table.writer().merge(ctx, tx, period, rows)
-	f.contradictions += contradictions
-	return err
-}
-
-// setStatus stores what capture reports.
-func (f *feed) setStatus(tx *pg.Tx, status *change.Status) {
-	f.stored.Ref.SetStatus(tx, status)
-	if status.Complete != "" && f.stored.Complete == "" {
-		f.stored.Ref.BeginScrutiny(tx, status.Complete)
-	}
+// setStatus takes what capture reports, and reports whether that makes its first day complete.
+func (f *feed) setStatus(tx *pg.Tx, status *change.Status) (first bool) {
+	first = status.Complete != "" && f.stored.Complete == ""
 	if status.Complete != f.stored.Complete {
-		f.table.uninspected = true
+		f.table.uninspected, f.table.untidy = true, true
 	}
-	f.stored.State, f.stored.Complete = status.State, status.Complete
+	f.stored.State, f.stored.Complete, f.stored.Joins = status.State, status.Complete, status.Shard.Joins
 	if status.State == change.Stopped || status.State == change.Dropped {
 		f.dropSnapshot(tx)
 	}
+	return first
 }

@@ -34,43 +34,113 @@ func storesOf(history *chain.History) (stores []store) {
 	return stores
 }
 
-// inspect goes by what PostgreSQL says of the feed's whole history, and of each of its stores. With probe, it
-// also looks for the rows.
-func (f *feed) inspect(
-	ctx context.Context, tx *pg.Tx, whole catalog.Relation, stores []catalog.Relation, probe bool,
-) (err error) {
-	in := inspection{f.table}
-	if whole.Exists {
-		if err := in.followRowSecurity(ctx, tx, whole.RowSecurity); err != nil {
-			return err
-		}
-		// A store without a grant stops the feed at its next write. Counting its rows would fail the whole lane.
-		if slices.ContainsFunc(stores, func(r catalog.Relation) bool { return r.Exists && !r.Readable }) {
-			return nil
-		}
-		f.damage, err = in.findDamage(ctx, tx, stores)
-		if err == nil && f.damage == "" {
-			err = in.identifyRows(ctx, tx, append([]catalog.Relation{whole}, stores...))
-		}
-		if err == nil && f.damage == "" && probe {
-			f.damage, err = in.probe(ctx, tx)
-		}
-		if err != nil {
-			return err
-		}
-	} else {
-		f.damage = "its history " + f.stored.Name + " has been dropped or renamed" + restoreHistory
-	}
-	if damaged := f.damage != ""; damaged != f.storedDamaged {
-		f.storedDamaged = damaged
-		f.table.Ref().SetDamaged(tx, damaged)
-	}
-	f.save(tx)
-	return nil
+// soundness is what the inspections of a table have found, and what they have yet to do.
+type soundness struct {
+	// damage says what the last one found missing, and storedDamaged is what the catalog says of that.
+	damage        string
+	storedDamaged bool
+	// uninspected asks for one before the commit, and untidy for a look at what has expired.
+	uninspected, untidy bool
+	// probed is set once one has found the rows there, until the next is to look again.
+	probed bool
 }
 
 // inspection is a look at one table.
-type inspection struct{ table *Table }
+type inspection struct {
+	table *Table
+	// brief is set if the transaction will soon end, so that it may claim a merged table for what is not urgent.
+	brief bool
+}
+
+// run goes by what PostgreSQL says of the whole history, and of each of its stores. With probe, it also looks for the
+// rows.
+func (in inspection) run(ctx context.Context, tx *pg.Tx, whole catalog.Relation, stores []catalog.Relation, probe bool) error {
+	t := in.table
+	// A store without a grant stops the feed at its next write. Counting its rows would fail the whole lane.
+	if slices.ContainsFunc(stores, func(r catalog.Relation) bool { return r.Exists && !r.Readable }) {
+		return in.followRowSecurity(ctx, tx, whole.RowSecurity)
+	}
+	damage, err := in.examine(ctx, tx, whole, stores, probe)
+	if err != nil {
+		return err
+	}
+	if damage != "" && t.sharing != nil {
+		// Other appliers may have been at work meanwhile, so it takes a second look with all of them locked out.
+		if damage, err = in.examineAlone(ctx, tx, whole.Exists, probe); err != nil {
+			return err
+		}
+	}
+	t.damage = damage
+	if damaged := damage != ""; damaged != t.storedDamaged {
+		t.storedDamaged = damaged
+		t.Ref().SetDamaged(tx, damaged)
+	}
+	t.Save(tx)
+	return nil
+}
+
+func (in inspection) examine(
+	ctx context.Context, tx *pg.Tx, whole catalog.Relation, stores []catalog.Relation, probe bool,
+) (damage string, err error) {
+	if !whole.Exists {
+		return "its history " + change.HistoryOf(in.table.name) + " has been dropped or renamed" + restoreHistory, nil
+	}
+	damage, err = in.findDamage(ctx, tx, stores)
+	if err == nil {
+		err = in.followRowSecurity(ctx, tx, whole.RowSecurity)
+	}
+	if err == nil && damage == "" {
+		err = in.identifyRows(ctx, tx, append([]catalog.Relation{whole}, stores...))
+	}
+	if err == nil && damage == "" && probe {
+		return in.probe(ctx, tx)
+	}
+	return damage, err
+}
+
+func (in inspection) examineAlone(ctx context.Context, tx *pg.Tx, exists, probe bool) (damage string, err error) {
+	t := in.table
+	if exists {
+		lockOf(t).lockOutWriters(tx)
+	}
+	if err := t.refresh(ctx, tx); err != nil || !t.history.Loaded {
+		return "", err
+	}
+	relations, err := relationsOf(ctx, tx, []*Table{t})
+	if err != nil {
+		return "", err
+	}
+	return in.examine(ctx, tx, relations[0][0], relations[0][1:], probe)
+}
+
+// relationsOf looks up each of some tables, and then its stores.
+func relationsOf(ctx context.Context, tx *pg.Tx, tables []*Table) (found [][]catalog.Relation, err error) {
+	var names []string
+	var histories, counts []int
+	for _, t := range tables {
+		stores := append([]store{{name: chain.TableName(t.history.Schema.Options)}}, storesOf(&t.history)...)
+		for _, s := range stores {
+			names, histories = append(names, s.name), append(histories, t.history.ID)
+		}
+		counts = append(counts, len(stores))
+	}
+	relations, err := catalog.Relations(ctx, tx, names, histories)
+	if err != nil {
+		return nil, fmt.Errorf("sink: %w", err)
+	}
+	for _, count := range counts {
+		found, relations = append(found, relations[:count]), relations[count:]
+	}
+	return found, nil
+}
+
+// mayEdit reports whether the inspection can store what it has found. If not, the next finds it again.
+func (in inspection) mayEdit(ctx context.Context, tx *pg.Tx) (bool, error) {
+	if in.table.sharing != nil && !in.brief {
+		return in.table.sharing.claimed == tx, nil
+	}
+	return in.table.claimIfFree(ctx, tx)
+}
 
 // findDamage says what is wrong with the table's stores. If nothing is, it remembers their files.
 func (in inspection) findDamage(ctx context.Context, tx *pg.Tx, found []catalog.Relation) (damage string, err error) {
@@ -94,10 +164,14 @@ func (in inspection) findDamage(ctx context.Context, tx *pg.Tx, found []catalog.
 			}
 		}
 	}
-	if damage == "" && !maps.Equal(files, t.history.Files) {
+	if damage != "" || maps.Equal(files, t.history.Files) {
+		return damage, nil
+	}
+	allowed, err := in.mayEdit(ctx, tx)
+	if allowed {
 		t.Edit().Files = files
 	}
-	return damage, nil
+	return "", err
 }
 
 // wasTruncated reports whether a store with a new file has under half the rows that the tallies give it.
@@ -211,6 +285,9 @@ func (in inspection) followRowSecurity(ctx context.Context, tx *pg.Tx, enabled b
 	t := in.table
 	if !t.history.Versioned() || enabled == t.history.Invoker {
 		return nil
+	}
+	if allowed, err := in.mayEdit(ctx, tx); !allowed {
+		return err
 	}
 	queries, err := catalog.Queries(ctx, tx, t.Terms())
 	if err != nil {

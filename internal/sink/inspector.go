@@ -3,12 +3,9 @@ package sink
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
-	"cdcd/internal/chain"
 	"cdcd/internal/change"
-	"cdcd/internal/sink/catalog"
 	"cdcd/internal/sink/pg"
 )
 
@@ -39,12 +36,7 @@ func (i *inspector) inspectIfDue(ctx context.Context, tx *pg.Tx) error {
 	if began.Before(i.next) {
 		return nil
 	}
-	var feeds []*feed
-	for _, f := range a.feeds {
-		if a.writes(f) {
-			feeds = append(feeds, f)
-		}
-	}
+	feeds := a.writers()
 	a.open.tidiesAll = true
 	err := i.inspect(ctx, tx, feeds)
 	if err == nil {
@@ -57,9 +49,10 @@ func (i *inspector) inspectIfDue(ctx context.Context, tx *pg.Tx) error {
 // widenNarrow tries again the widenings that something of the user's was in the way of.
 func (i *inspector) widenNarrow(ctx context.Context, tx *pg.Tx, feeds []*feed) error {
 	for _, f := range feeds {
-		if f.table.history.Schema == nil || f.damage != "" || i.applier.open.isAhead(f) {
+		if f.table.history.Schema == nil || f.table.damage != "" || i.applier.open.isAhead(f) {
 			continue
 		}
+		f.table.name = f.stored.Name
 		if _, err := f.table.widen(ctx, tx, f.table.history.Narrow()); err != nil {
 			return f.classify(err)
 		}
@@ -75,8 +68,8 @@ func (i *inspector) inspectNow(ctx context.Context, tx *pg.Tx, f *feed) error {
 	if err := i.inspect(ctx, tx, []*feed{f}); err != nil {
 		return err
 	}
-	if f.damage != "" {
-		return f.stopForDamage()
+	if f.table.damage != "" {
+		return i.applier.holdBackAll(f, f.stopForDamage())
 	}
 	return nil
 }
@@ -85,7 +78,7 @@ func (i *inspector) inspectNow(ctx context.Context, tx *pg.Tx, f *feed) error {
 func (i *inspector) refuseDamage(ctx context.Context, tx *pg.Tx) error {
 	a := i.applier
 	var due []*feed
-	for f := range a.open.touched {
+	for _, f := range a.touchedWriters() {
 		if f.table.uninspected {
 			f.table.probed = false
 			due = append(due, f)
@@ -94,9 +87,14 @@ func (i *inspector) refuseDamage(ctx context.Context, tx *pg.Tx) error {
 	if err := i.inspect(ctx, tx, due); err != nil {
 		return err
 	}
-	for _, f := range a.feeds {
-		if f.damage != "" && f.stored.State != change.Stopped && a.writes(f) {
-			return f.stopForDamage()
+	for _, feeds := range a.tables {
+		if feeds[0].table.damage == "" {
+			continue
+		}
+		for _, f := range feeds {
+			if f.stored.State != change.Stopped && a.writes(f) {
+				return a.holdBackAll(f, f.stopForDamage())
+			}
 		}
 	}
 	return nil
@@ -104,37 +102,34 @@ func (i *inspector) refuseDamage(ctx context.Context, tx *pg.Tx) error {
 
 // inspect finds the damage to some feeds' histories, with one query for them all. Their tallies must be saved.
 func (i *inspector) inspect(ctx context.Context, tx *pg.Tx, feeds []*feed) error {
+	a := i.applier
+	var loaded []*feed
+	var tables []*Table
 	for _, f := range feeds {
-		f.table.uninspected = false
-	}
-	feeds = slices.DeleteFunc(slices.Clone(feeds), func(f *feed) bool { return !f.table.history.Loaded })
-	if len(feeds) == 0 {
-		return nil
-	}
-	var names []string
-	var histories []int
-	for _, f := range feeds {
-		history := f.table.History()
-		whole := store{name: chain.TableName(history.Schema.Options)}
-		for _, s := range append([]store{whole}, storesOf(history)...) {
-			names, histories = append(names, s.name), append(histories, history.ID)
+		f.table.uninspected, f.table.name = false, f.stored.Name
+		if err := f.table.refresh(ctx, tx); err != nil {
+			return fmt.Errorf("sink: %w", err)
+		}
+		if f.table.history.Loaded {
+			loaded, tables = append(loaded, f), append(tables, f.table)
 		}
 	}
-	relations, err := catalog.Relations(ctx, tx, names, histories)
-	if err != nil {
-		return fmt.Errorf("sink: %w", err)
+	if loaded == nil {
+		return nil
 	}
-	for _, f := range feeds {
-		count := 1 + len(storesOf(f.table.History()))
-		whole, stores := relations[0], relations[1:count]
-		relations = relations[count:]
-		if whole.Lane != i.applier.lane.Number { // it has moved since the applier began
+	relations, err := relationsOf(ctx, tx, tables)
+	if err != nil {
+		return err
+	}
+	for n, f := range loaded {
+		whole, stores := relations[n][0], relations[n][1:]
+		if !f.isShard() && whole.Lane != a.lane.Number { // it has moved since the applier began
 			continue
 		}
 		// The rows that a pipelined transaction has applied ahead of their step are in no tally yet.
-		probe := !f.table.probed && !i.applier.open.isAhead(f)
-		if err := f.inspect(ctx, tx, whole, stores, probe); err != nil {
-			return f.classify(err)
+		probe := !f.table.probed && !a.open.isAhead(f)
+		if err := (inspection{table: f.table, brief: a.aside == nil}).run(ctx, tx, whole, stores, probe); err != nil {
+			return a.holdBackAll(f, err)
 		}
 	}
 	return nil

@@ -59,6 +59,21 @@ func (t *Table) unlessSlow(ctx context.Context, tx *pg.Tx, work slowWork) error 
 	return err
 }
 
+// unlessSlow is the table's, for work on the feed's rows alone.
+func (f *feed) unlessSlow(ctx context.Context, tx *pg.Tx, work slowWork) error {
+	if !f.isShard() {
+		return f.table.unlessSlow(ctx, tx, work)
+	}
+	if !f.table.pace.Hurried || !f.loaded() || f.table.history.Appends() {
+		return nil
+	}
+	rows, err := tx.Exec(ctx, f.rows(0).Count(slowRows))
+	if err == nil && rows.Int(0) == slowRows {
+		return work
+	}
+	return err
+}
+
 // tableLock takes the locks on a table, at its pace.
 type tableLock struct{ table *Table }
 
@@ -115,10 +130,10 @@ func (l tableLock) reportBlockers(ctx context.Context, tx *pg.Tx, remark string)
 func WaitsForLock(cause *change.FeedError) bool { return cause.Reason == errBlocked.Error() }
 
 // Blockers says which sessions a feed is likely to be waiting for.
-func Blockers(ctx context.Context, conn *pg.Conn, pipeline catalog.Pipeline, name change.FeedID) (string, error) {
-	entries, err := pipeline.Entries(ctx, conn.Autocommit(), name)
-	if entry := entries[name]; entry != nil && entry.History.Schema != nil {
-		return describeBlockers(ctx, conn, &entry.History, 0)
+func Blockers(ctx context.Context, conn *pg.Conn, branch catalog.Branch, name change.FeedID) (string, error) {
+	entries, err := branch.Entries(ctx, conn.Autocommit(), name)
+	if entry := entries[name]; entry != nil && entry.Layout.Schema != nil {
+		return describeBlockers(ctx, conn, &entry.Layout, 0)
 	}
 	return errBlocked.Error(), err
 }

@@ -2,6 +2,7 @@ package sink
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"cdcd/internal/change"
@@ -12,59 +13,90 @@ import (
 // Parking keeps the catalog's record of an applier's parked feeds. It writes in the applier's open transaction.
 type Parking struct{ applier *Applier }
 
-// Park leaves a feed to whoever has a ticket. cause is nil if it is only behind, and then any stored cause stays.
-func (p Parking) Park(ctx context.Context, name change.FeedID, ticket int64, cause *change.FeedError) error {
-	tx, f, err := p.fenceFeed(ctx, name)
+// Park leaves feeds to whoever has their tickets. causeOf returns nil for one that is only behind, whose stored cause
+// then stays.
+func (p Parking) Park(ctx context.Context, tickets catalog.Tickets, causeOf func(change.FeedID) *change.FeedError) error {
+	a, names := p.applier, slices.Sorted(maps.Keys(tickets))
+	tx, err := p.fenceFeeds(ctx, names...)
 	if err != nil {
 		return err
 	}
-	f.stored.Parked = true
-	f.stored.Ref.Park(tx, ticket)
-	if cause != nil {
-		p.applier.pipeline.SetCause(tx, catalog.Tickets{name: ticket}, cause.Trouble, cause.Reason)
+	a.branch.Park(tx, tickets)
+	alike := map[*change.FeedError]catalog.Tickets{}
+	for _, name := range names {
+		a.feeds[name].stored.Parked = true
+		if cause := causeOf(name); cause != nil {
+			if alike[cause] == nil {
+				alike[cause] = catalog.Tickets{}
+			}
+			alike[cause][name] = tickets[name]
+		}
+	}
+	for cause, tickets := range alike {
+		a.branch.SetCause(tx, tickets, cause.Trouble, cause.Reason)
 	}
 	return nil
 }
 
-// Unpark takes a feed back, as it has been left.
-func (p Parking) Unpark(ctx context.Context, name change.FeedID) error {
+// Unpark takes feeds back, as they have been left.
+func (p Parking) Unpark(ctx context.Context, names ...change.FeedID) error {
+	if len(names) == 0 {
+		return nil
+	}
 	a := p.applier
 	tx, err := a.fence(ctx)
 	if err != nil {
 		return err
 	}
-	entries, err := a.pipeline.Entries(ctx, tx, name)
-	if entry := entries[name]; entry != nil {
+	entries, err := a.branch.Entries(ctx, tx, names...)
+	for _, entry := range entries {
 		entry.Feed.Parked = false
-		entry.Feed.Ref.Unpark(tx)
-		a.feeds[name] = newFeed(entry, tx.Version(), &a.Pace)
+		t := a.enlist(entry, tx.Version()).table
+		if t.sharing != nil && entry.Revision > t.sharing.revision { // a shard may be back with a variant that is new here
+			t.adopt(&entry.History)
+		}
+		t.damage = ""
 	}
+	a.refsOf(names).Unpark(tx)
 	return err
 }
 
-func (p Parking) fenceFeed(ctx context.Context, name change.FeedID) (*pg.Tx, *feed, error) {
+// refsOf leaves out the feeds that the applier does not know.
+func (a *Applier) refsOf(names []change.FeedID) (refs catalog.Feeds) {
+	for _, name := range names {
+		if f := a.feeds[name]; f != nil {
+			refs = append(refs, f.stored.Ref)
+		}
+	}
+	return refs
+}
+
+func (p Parking) fenceFeeds(ctx context.Context, names ...change.FeedID) (*pg.Tx, error) {
 	tx, err := p.applier.fence(ctx)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	f, err := p.applier.feed(ctx, tx, name)
-	return tx, f, err
+	return tx, p.applier.addFeeds(ctx, tx, names)
 }
 
-// SetBehind notes where in Kafka a feed goes on, or with nil that it has caught up.
-func (p Parking) SetBehind(ctx context.Context, name change.FeedID, behind *catalog.Behind) error {
-	tx, f, err := p.fenceFeed(ctx, name)
+// SetBehind notes where in Kafka some feeds go on, or with nil that they have caught up.
+func (p Parking) SetBehind(ctx context.Context, behind *catalog.Behind, names ...change.FeedID) error {
+	tx, err := p.fenceFeeds(ctx, names...)
 	if err == nil {
-		f.stored.Ref.SetBehind(tx, behind)
+		p.applier.refsOf(names).SetBehind(tx, behind)
 	}
 	return err
 }
 
-// SetSource names the source table of a feed that was parked before its first status.
-func (p Parking) SetSource(ctx context.Context, name change.FeedID, source string) error {
+// Introduce names the source table of a feed that was parked before its first status.
+func (p Parking) Introduce(ctx context.Context, name change.FeedID, status *change.Status) error {
+	f := p.applier.feeds[name]
+	if f == nil || f.stored.Complete != "" {
+		return nil
+	}
 	tx, err := p.applier.fence(ctx)
 	if err == nil {
-		p.applier.pipeline.SetSource(tx, name, source)
+		f.stored.Ref.Introduce(tx, status)
 	}
 	return err
 }
@@ -73,7 +105,7 @@ func (p Parking) SetSource(ctx context.Context, name change.FeedID, source strin
 func (p Parking) SetBusy(ctx context.Context, tickets catalog.Tickets) error {
 	tx, err := p.applier.fence(ctx)
 	if err == nil {
-		p.applier.pipeline.SetCause(tx, tickets, change.Slow, catchingUp)
+		p.applier.branch.SetCause(tx, tickets, change.Slow, catchingUp)
 	}
 	return err
 }
@@ -82,12 +114,13 @@ const catchingUp = "catching up"
 
 // SkipSteps records that some of a feed's steps will never be applied. The gap may be nil.
 func (p Parking) SkipSteps(ctx context.Context, name change.FeedID, gap *change.Gap) error {
-	tx, f, err := p.fenceFeed(ctx, name)
+	tx, err := p.fenceFeeds(ctx, name)
 	if err != nil {
 		return err
 	}
+	f := p.applier.feeds[name]
 	f.dropSnapshot(tx)
-	p.applier.open.touched[f] = true
+	p.applier.open.books.touched[f] = true
 	if gap != nil {
 		f.stored.Ref.RecordGap(tx, *gap)
 	}
@@ -97,6 +130,6 @@ func (p Parking) SkipSteps(ctx context.Context, name change.FeedID, gap *change.
 // Stragglers lists the lane's feeds that are behind it in Kafka.
 func (p Parking) Stragglers(ctx context.Context) ([]catalog.Straggler, error) {
 	a := p.applier
-	all, err := a.pipeline.Stragglers(ctx, a.conn.Autocommit())
+	all, err := a.branch.Stragglers(ctx, a.conn.Autocommit())
 	return slices.DeleteFunc(all, func(s catalog.Straggler) bool { return s.Lane != a.lane.Number }), err
 }

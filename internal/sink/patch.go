@@ -9,40 +9,46 @@ import (
 	"cdcd/internal/sink/pg"
 )
 
+var patchesTable = pg.ScratchTable{Name: chain.PatchesTable, Columns: chain.PatchesColumns}
+
 // pass is one feed's share of a patch.
 type pass struct {
-	feed *feed
+	delivery *delivery
 	chain.Pass
 	// expected is the number of rows that the source is known to have updated. It is 0 for a cascade.
 	expected int64
 }
 
 func (p pass) statements() chain.Patching {
-	return chain.Patching{Terms: p.feed.table.Terms(), Pass: p.Pass}
+	return chain.Patching{Terms: p.delivery.inlet.Terms(), Pass: p.Pass}
 }
 
 // applyPatch changes the rows that a step picks, and follows its foreign keys level by level. The children of
 // each level's rows are found before those rows change.
-func (a *Applier) applyPatch(ctx context.Context, tx *pg.Tx, f *feed, step *change.Step) error {
-	first := pass{feed: f, Pass: chain.FirstPass(step.Patch)}
-	if step.Patch.MustMatch && first.Assigns {
-		first.expected = countMatches(step.Rows, len(f.table.history.Schema.Columns))
-	}
-	if err := f.stage(ctx, tx, step); err != nil {
-		return err
-	}
-	tx.Scratch(pg.ScratchTable{Name: chain.PatchesTable, Columns: chain.PatchesColumns}, len(step.Rows))
-	tx.Queue(first.statements().Begin())
+func (a *Applier) applyPatch(ctx context.Context, tx *pg.Tx, d *delivery, step *change.Step) error {
 	// Even a child that loses no row notes the day, since a replay needs them all.
 	for _, name := range step.Patch.Children() {
 		child := a.feeds[name]
 		if child == nil {
 			return fmt.Errorf("%s: %w", name, ErrUnknownTable)
 		}
-		a.open.touched[child] = true
+		if err := a.serve(ctx, tx, child, step); err != nil {
+			return err
+		}
 		child.table.writtenIn = tx
-		child.noteDay(tx, step, a.open.mark)
 	}
+	first := pass{delivery: d, Pass: chain.FirstPass(step.Patch)}
+	if history := d.inlet.Terms().History; history.Merged() {
+		first.Pass = first.InShards(history)
+	}
+	if step.Patch.MustMatch && first.Assigns {
+		first.expected = countMatches(step.Rows, len(d.inlet.schema().Columns))
+	}
+	if err := d.stage(ctx, tx, step); err != nil {
+		return err
+	}
+	tx.Scratch(patchesTable, len(step.Rows))
+	tx.Queue(first.statements().Begin())
 
 	passes := []pass{first}
 	for n := 0; n < len(passes); n++ {
@@ -52,7 +58,7 @@ func (a *Applier) applyPatch(ctx context.Context, tx *pg.Tx, f *feed, step *chan
 			err = p.apply(ctx, tx, step.Period)
 		}
 		if err != nil {
-			return &otherFeedsError{p.feed, err}
+			return &otherFeedsError{p.delivery.lead(), err}
 		}
 		passes = append(passes, children...)
 	}
@@ -80,17 +86,21 @@ func (a *Applier) passOn(ctx context.Context, tx *pg.Tx, p pass, links []change.
 	var children []pass
 	for _, link := range links {
 		caused, ok := p.Along(link, next+len(children))
-		if !ok || link.Parent != p.feed.stored.Name {
+		if !ok || link.Parent != p.delivery.lead().stored.Name {
 			continue
 		}
 		child := a.feeds[link.Child]
+		if child.isOrphan() {
+			continue
+		}
+		caused.Shard = child.stored.ShardName
 		reached, err := tx.Exec(ctx, p.statements().PassOn(link, caused))
 		if err != nil {
 			return nil, err
 		}
 		tx.Scratched(chain.PatchesTable, int(reached.Affected)*stagedRowBytes)
 		if reached.Affected > 0 {
-			children = append(children, pass{feed: child, Pass: caused})
+			children = append(children, pass{delivery: child.delivery(), Pass: caused})
 		}
 	}
 	return children, nil
@@ -98,8 +108,8 @@ func (a *Applier) passOn(ctx context.Context, tx *pg.Tx, p pass, links []change.
 
 // apply stages the rows that the pass picks, and merges them like any others.
 func (p pass) apply(ctx context.Context, tx *pg.Tx, period change.Period) error {
-	t, sql := p.feed.table, p.statements()
-	t.clearStage(tx, 0)
+	sql := p.statements()
+	p.delivery.inlet.clearStage(tx, 0)
 	var deletes, upserts pg.Result
 	var err error
 	if sql.EndsKeys() {
@@ -114,9 +124,10 @@ func (p pass) apply(ctx context.Context, tx *pg.Tx, period change.Period) error 
 			return err
 		}
 	}
-	p.feed.contradictions += max(0, p.expected-upserts.Affected)
+	p.delivery.lead().contradictions += max(0, p.expected-upserts.Affected)
 	tx.Scratched(sql.Stage, int(deletes.Affected+upserts.Affected)*stagedRowBytes)
-	if err := p.feed.merge(ctx, tx, period, stagedRows{upserts: upserts.Affected, deletes: deletes.Affected}); err != nil {
+	rows := stagedRows{upserts: upserts.Affected, deletes: deletes.Affected}
+	if err := p.delivery.merge(ctx, tx, period, rows); err != nil {
 		return err
 	}
 	return tx.Settle(ctx)

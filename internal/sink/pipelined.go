@@ -40,7 +40,7 @@ const minPipelined = 256 << 10
 func ApplyAll[T any](
 	ctx context.Context, a *Applier, items <-chan T, batchOf func(T) *change.Batch, apply func(T) error,
 ) error {
-	second := &secondConn{pipeline: a.pipeline, lane: a.lane.Number, minSize: a.minPipelined}
+	second := &secondConn{branch: a.branch, lane: a.lane.Number, minSize: a.minPipelined}
 	fetchCtx, cancel := context.WithCancel(ctx)
 	var fetching sync.WaitGroup
 	defer func() {
@@ -108,13 +108,13 @@ func (a *Applier) cloneFeeds(batch *change.Batch) map[change.FeedID]*feed {
 	clones := map[change.FeedID]*feed{}
 	for _, step := range batch.Steps {
 		f := a.feeds[step.Feed]
-		if f == nil || clones[step.Feed] != nil {
+		if f == nil || f.isShard() || clones[step.Feed] != nil {
 			continue
 		}
 		history := f.table.History()
 		withholds := a.Withheld.columns(f, history.Schema) != nil
 		if history.Loaded && !history.Appends() && !withholds && history.Narrow() == nil {
-			entry := &catalog.Entry{Feed: catalog.Feed{Name: step.Feed}, History: history.Clone()}
+			entry := &catalog.Entry{Feed: catalog.Feed{Name: step.Feed}, History: catalog.History{Layout: history.Clone()}}
 			clones[step.Feed] = newFeed(entry, f.table.version, nil)
 		}
 	}
@@ -134,7 +134,7 @@ func (a *Applier) adopt(early *pipelinedTx) {
 	a.open = newTransaction(early.tx)
 	if err := <-early.done; err != nil {
 		early.tx.Restart(pg.ReadCommitted)
-		prepareWrite(early.tx, a.pipeline, a.lane.Number)
+		prepareWrite(early.tx, a.branch, a.lane.Number)
 		return
 	}
 	a.open.begun = early.steps
@@ -164,7 +164,7 @@ func (t *transaction) remainder(f *feed, step *change.Step) *change.Step {
 
 // secondConn is the connection on which transactions begin before their turn. It is opened when first needed.
 type secondConn struct {
-	pipeline      catalog.Pipeline
+	branch        catalog.Branch
 	lane, minSize int
 	conn          *pg.Conn
 	// early is the transaction that it has open, if any.
@@ -210,8 +210,8 @@ func (s *secondConn) begin(ctx context.Context, first *pg.Conn, steps map[*chang
 		}
 		s.conn = conn
 	}
-	tx := prepareWrite(s.conn.Begin(pg.ReadCommitted), s.pipeline, s.lane)
-	shared, err := pg.PipelinedLock(string(s.pipeline)).TryShare(ctx, tx)
+	tx := prepareWrite(s.conn.Begin(pg.ReadCommitted), s.branch, s.lane)
+	shared, err := pg.PipelinedLock(string(s.branch)).TryShare(ctx, tx)
 	if err != nil || !shared {
 		s.close()
 		return
@@ -223,7 +223,7 @@ func (s *secondConn) begin(ctx context.Context, first *pg.Conn, steps map[*chang
 
 func (p *pipelinedTx) applyIndependent(ctx context.Context) error {
 	for _, split := range p.steps {
-		if err := split.clone.applyChanges(ctx, p.tx, &split.independent); err != nil {
+		if err := split.clone.delivery().applyRows(ctx, p.tx, &split.independent); err != nil {
 			return err
 		}
 		split.independent.Rows = nil

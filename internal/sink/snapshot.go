@@ -2,19 +2,12 @@ package sink
 
 import (
 	"context"
-	"fmt"
-	"slices"
 	"strings"
 
 	"cdcd/internal/chain"
 	"cdcd/internal/change"
 	"cdcd/internal/sink/pg"
 )
-
-// Collecting returns the statements on a snapshot of the table's source.
-func (t *Table) Collecting(snapshot *chain.Snapshot) chain.Collecting {
-	return chain.Collecting{Terms: t.Terms(), Snapshot: snapshot}
-}
 
 // SettleSnapshot takes the rows of a whole snapshot back to its position, and cuts them to the slice.
 func SettleSnapshot(ctx context.Context, tx *pg.Tx, feed change.FeedID, sql chain.Collecting) error {
@@ -41,26 +34,35 @@ func SettleSnapshot(ctx context.Context, tx *pg.Tx, feed change.FeedID, sql chai
 	return err
 }
 
-func (f *feed) beginSnapshot(ctx context.Context, tx *pg.Tx, step *change.Step) error {
+func (a *Applier) beginSnapshot(ctx context.Context, tx *pg.Tx, f *feed, step *change.Step) error {
 	f.dropSnapshot(tx)
-	if !f.table.history.Loaded { // so that users can see the table, and grant on it, while it loads
-		if err := f.define(ctx, tx, step.Schema, step.Period); err != nil {
-			return err
-		}
+	history, id := &f.table.history, int(f.stored.Ref)
+	var err error
+	if !f.loaded() { // so that users can see the table, and grant on it, while it loads
+		err = a.define(ctx, tx, f, step.Schema, step.Period)
+	} else if f.isShard() { // it need not be read to the end if it cannot fit
+		_, err = chain.Fit(*history, f.stored.Binding, step.Schema, history.Date(step.Period), nil)
 	}
-	f.snapshotUnsaved = true
-	history := &f.table.history
-	published, err := pg.PublishesNewTables(ctx, tx)
-	if published || err != nil {
-		f.stored.Snapshot = chain.NewPackedSnapshot(history, step.Schema, step.WholeRows)
+	if err != nil {
 		return err
 	}
-	name := history.Internal("read")
-	for n := 2; slices.Contains(history.Leftovers, name); n++ {
-		name = history.Internal(fmt.Sprint("read", n))
+	published, err := pg.PublishesNewTables(ctx, tx)
+	if err != nil {
+		return err
 	}
-	f.stored.Snapshot = chain.NewSnapshot(history, name, step.Schema, step.WholeRows)
-	tx.Queue(f.table.Collecting(f.stored.Snapshot).Create(step.Period))
+	snapshot := chain.NewPackedSnapshot(id, step.Schema, step.WholeRows)
+	if !published {
+		choice := 1
+		for f.table.isLeftover(chain.SnapshotTable(id, choice)) {
+			choice++
+		}
+		snapshot = chain.NewSnapshot(history, chain.SnapshotTable(id, choice), step.Schema, step.WholeRows)
+	}
+	snapshot.Shard = f.stored.ShardName
+	f.stored.Snapshot, f.snapshotUnsaved = snapshot, true
+	if !published {
+		tx.Queue(f.inlet().Collecting(snapshot).Create(step.Period))
+	}
 	return nil
 }
 
@@ -69,7 +71,7 @@ func (f *feed) collectSnapshot(ctx context.Context, tx *pg.Tx, step *change.Step
 		return f.stored.Ref.AddPiece(ctx, tx, step)
 	}
 	f.snapshotUnsaved = true
-	return f.table.Receive(ctx, tx, step, f.stored.Snapshot)
+	return f.inlet().Receive(ctx, tx, step, f.stored.Snapshot)
 }
 
 func (f *feed) dropSnapshot(tx *pg.Tx) {
@@ -77,7 +79,7 @@ func (f *feed) dropSnapshot(tx *pg.Tx) {
 	if snapshot == nil {
 		return
 	}
-	tables := []string{snapshot.Table, f.table.Collecting(snapshot).Corrections()}
+	tables := []string{snapshot.Table, snapshot.Corrections()}
 	if snapshot.Packed {
 		f.stored.Ref.DeletePieces(tx)
 		tx.Queue("DROP TABLE IF EXISTS " + strings.Join(tables, ", "))
@@ -90,20 +92,20 @@ func (f *feed) dropSnapshot(tx *pg.Tx) {
 
 // unpack fills the tables of a packed snapshot.
 func (f *feed) unpack(ctx context.Context, tx *pg.Tx, period change.Period) error {
-	tx.Queue(f.table.Collecting(f.stored.Snapshot).Create(period))
+	tx.Queue(f.inlet().Collecting(f.stored.Snapshot).Create(period))
 	return f.stored.Ref.EachPiece(ctx, tx, func(step *change.Step) error {
-		return f.table.Receive(ctx, tx, step, f.stored.Snapshot)
+		return f.inlet().Receive(ctx, tx, step, f.stored.Snapshot)
 	})
 }
 
 // endSnapshot makes the snapshot the feed's content from the step's period on.
-func (f *feed) endSnapshot(ctx context.Context, tx *pg.Tx, step *change.Step) error {
+func (a *Applier) endSnapshot(ctx context.Context, tx *pg.Tx, f *feed, step *change.Step) error {
 	const work = slowWork("what has been read is being applied")
 	snapshot := f.stored.Snapshot
 	if f.table.pace.Hurried && (snapshot.Rows > slowRows || snapshot.Packed) {
 		return work
 	}
-	if err := f.table.unlessSlow(ctx, tx, work); err != nil {
+	if err := f.unlessSlow(ctx, tx, work); err != nil {
 		return err
 	}
 	tx.SetPlan(pg.Freely)
@@ -112,14 +114,10 @@ func (f *feed) endSnapshot(ctx context.Context, tx *pg.Tx, step *change.Step) er
 			return err
 		}
 	}
-	if err := SettleSnapshot(ctx, tx, f.stored.Name, f.table.Collecting(snapshot)); err != nil {
+	if err := SettleSnapshot(ctx, tx, f.stored.Name, f.inlet().Collecting(snapshot)); err != nil {
 		return err
 	}
-	apply := f.load
-	if f.table.history.Loaded && !f.table.history.Appends() {
-		apply = f.diff
-	}
-	if err := apply(ctx, tx, step); err != nil {
+	if err := a.applySnapshot(ctx, tx, f, step); err != nil {
 		return err
 	}
 	// A duplicate key must show while the snapshot is still there to name its columns.
@@ -131,30 +129,42 @@ func (f *feed) endSnapshot(ctx context.Context, tx *pg.Tx, step *change.Step) er
 	return nil
 }
 
-// load makes the snapshot the table's first content.
-func (f *feed) load(ctx context.Context, tx *pg.Tx, step *change.Step) error {
-	t := f.table
-	day := t.history.Date(step.Period)
-	t.Edit().NoteLoad(step.Period)
-	t.uninspected = true
-	t.Ref().MoveOpenSpans(tx, day)
-	if err := t.refuseUnfit(ctx, tx, f.stored.Snapshot.Table); err != nil {
+func (a *Applier) applySnapshot(ctx context.Context, tx *pg.Tx, f *feed, step *change.Step) error {
+	snapshot, compares := f.stored.Snapshot, f.loaded() && !f.table.history.Appends()
+	if compares {
+		if err := a.define(ctx, tx, f, snapshot.Schema, step.Period); err != nil {
+			return err
+		}
+		tx.SetPlan(pg.Freely)
+	}
+	if err := f.inlet().Conform(ctx, tx, snapshot.Table); err != nil {
 		return err
 	}
-	return t.writer().load(ctx, tx, step.Period, f.stored.Snapshot)
+	switch {
+	case compares:
+		return f.diff(ctx, tx, step)
+	case !f.isShard():
+		return f.load(ctx, tx, step)
+	}
+	if err := a.shard(f).begin(ctx, tx, step.Period); err != nil {
+		return err
+	}
+	return f.delivery().writer().add(ctx, tx, step.Period, snapshot.Table)
+}
+
+// load makes the snapshot the first content of a table that is not merged.
+func (f *feed) load(ctx context.Context, tx *pg.Tx, step *change.Step) error {
+	t := f.table
+	t.Edit().NoteLoad(step.Period)
+	t.uninspected = true
+	f.stored.Ref.MoveOpenSpans(tx, t.history.Date(step.Period))
+	return f.delivery().writer().load(ctx, tx, step.Period, f.stored.Snapshot)
 }
 
 // diff is the classic full comparison: old minus new closes, new minus old opens, and the rest gets no version.
 func (f *feed) diff(ctx context.Context, tx *pg.Tx, step *change.Step) error {
-	t, snapshot, period := f.table, f.stored.Snapshot, step.Period
-	if err := f.define(ctx, tx, snapshot.Schema, period); err != nil {
-		return err
-	}
-	tx.SetPlan(pg.Freely)
-	if err := t.refuseUnfit(ctx, tx, snapshot.Table); err != nil {
-		return err
-	}
-	sql := t.Collecting(snapshot)
+	t, d, snapshot, period := f.table, f.delivery(), f.stored.Snapshot, step.Period
+	sql := d.inlet.Collecting(snapshot)
 	if snapshot.Schema.Unenforced {
 		if err := f.refuseDuplicate(ctx, tx, sql.FindDuplicate()); err != nil {
 			return err
@@ -163,19 +173,15 @@ func (f *feed) diff(ctx context.Context, tx *pg.Tx, step *change.Step) error {
 	tx.Queue(sql.Index())
 	tx.SetPlan(pg.InKeyOrder)
 
-	gone, err := t.writer().end(ctx, tx, period, chain.Ending{NotIn: snapshot.Table})
+	gone, err := d.writer().end(ctx, tx, period, chain.Ending{NotIn: snapshot.Table, Shard: snapshot.Shard})
 	if err != nil {
 		return err
 	}
-	if !t.history.IndexedOnKey() {
-		t.Edit().KeyedFrom = t.history.Date(period)
-		if _, err := t.writer().end(ctx, tx, period, chain.Ending{Surplus: true}); err != nil {
-			return err
-		}
+	if err := f.followKey(ctx, tx, period); err != nil {
+		return err
 	}
-	t.EnsureIndexes(tx)
 
-	t.clearStage(tx, 0)
+	d.inlet.clearStage(tx, 0)
 	staged, err := tx.Exec(ctx, sql.StageNew())
 	if err != nil {
 		return err
@@ -192,16 +198,32 @@ func (f *feed) diff(ctx context.Context, tx *pg.Tx, step *change.Step) error {
 		}
 	}
 	f.stored.Ref.NoteChecked(tx, t.history.Date(period), t.history.Calendar().Dated())
-	if err := f.merge(ctx, tx, period, stagedRows{upserts: staged.Affected}); err != nil {
+	if err := d.merge(ctx, tx, period, stagedRows{upserts: staged.Affected}); err != nil || f.isShard() {
 		return err
 	}
 	return t.writeOff(ctx, tx, snapshot.Rows)
 }
 
+// followKey indexes the present rows on the key that a snapshot has brought. That of a merged history never changes.
+func (f *feed) followKey(ctx context.Context, tx *pg.Tx, period change.Period) error {
+	t := f.table
+	if f.isShard() {
+		return nil
+	}
+	if !t.history.IndexedOnKey() {
+		t.Edit().KeyedFrom = t.history.Date(period)
+		if _, err := f.delivery().writer().end(ctx, tx, period, chain.Ending{Surplus: true}); err != nil {
+			return err
+		}
+	}
+	t.EnsureIndexes(tx)
+	return nil
+}
+
 // recordGapSinceLoad lists those days of a gap that the live history has.
 func (f *feed) recordGapSinceLoad(tx *pg.Tx, gap change.Gap) {
 	if gap.First != "" {
-		gap.First = max(gap.First, f.table.history.LiveFrom)
+		gap.First = max(gap.First, f.table.history.LiveFrom, f.stored.Began)
 	}
 	f.stored.Ref.RecordGap(tx, gap)
 }

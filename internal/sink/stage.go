@@ -7,11 +7,6 @@ import (
 	"cdcd/internal/sink/pg"
 )
 
-// clearStage readies the table that holds a step's rows on their way into the history, for some bytes of them.
-func (t *Table) clearStage(tx *pg.Tx, bytes int) {
-	tx.Scratch(pg.ScratchTable{Name: t.Terms().Stage, Columns: t.Terms().StageColumns}, bytes)
-}
-
 // stagedRowBytes is a guess, for rows that reach the stage without passing through this process.
 const stagedRowBytes = 100
 
@@ -59,15 +54,15 @@ func (n *stagedRows) add(op change.Op, claim int64) {
 }
 
 // screenChanges readies staged changes for a merge: it checks the samples, and cuts the rows to the slice.
-func (f *feed) screenChanges(ctx context.Context, tx *pg.Tx, step *change.Step) (stagedRows, error) {
-	schema, sql := f.table.history.Schema, f.table.stagingSQL()
+func (d *delivery) screenChanges(ctx context.Context, tx *pg.Tx, step *change.Step) (stagedRows, error) {
+	schema, sql := d.inlet.schema(), d.inlet.stagingSQL()
 	rows := countRows(step.Rows, len(schema.Columns))
 	if rows.samples > 0 {
 		differing, err := tx.Exec(ctx, sql.CompareSamples())
 		if err != nil {
 			return rows, err
 		}
-		f.contradictions += differing.Int(0)
+		d.lead().contradictions += differing.Int(0)
 	}
 	if schema.Options.Where != "" {
 		left, err := tx.Exec(ctx, sql.LeaveSlice())
@@ -78,21 +73,21 @@ func (f *feed) screenChanges(ctx context.Context, tx *pg.Tx, step *change.Step) 
 		rows = stagedRows{upserts: rows.upserts - left.Affected, deletes: rows.deletes + left.Affected, claims: true}
 	}
 	if schema.Unenforced && step.Kind == change.KindChanges {
-		return rows, f.refuseDuplicate(ctx, tx, sql.FindDuplicate())
+		return rows, d.lead().refuseDuplicate(ctx, tx, sql.FindDuplicate())
 	}
 	return rows, nil
 }
 
 // screenEvents readies staged events for a merge: it checks that the key stayed unique, and leaves one row for each.
-func (f *feed) screenEvents(ctx context.Context, tx *pg.Tx, step *change.Step) (stagedRows, error) {
-	sql := f.table.stagingSQL()
+func (d *delivery) screenEvents(ctx context.Context, tx *pg.Tx, step *change.Step) (stagedRows, error) {
+	sql := d.inlet.stagingSQL()
 	// Only capture knows which departed rows must equal their open versions, and repeats those as samples.
-	if countRows(step.Rows, len(f.table.history.Schema.Columns)).samples > 0 {
+	if countRows(step.Rows, len(d.inlet.schema().Columns)).samples > 0 {
 		differing, err := tx.Exec(ctx, sql.CompareDepartedSamples())
 		if err != nil {
 			return stagedRows{}, err
 		}
-		f.contradictions += differing.Int(0)
+		d.lead().contradictions += differing.Int(0)
 	}
 	perKey, err := tx.Exec(ctx, sql.CountRowsPerKey())
 	if err != nil {
@@ -100,10 +95,10 @@ func (f *feed) screenEvents(ctx context.Context, tx *pg.Tx, step *change.Step) (
 	}
 	most, fewest := perKey.Int(0), perKey.Int(1)
 	if most > 1 {
-		return stagedRows{}, f.refuse(duplicateKey(f.incomingSchema()))
+		return stagedRows{}, d.lead().refuse(duplicateKey(d.lead().incomingSchema()))
 	}
 	if fewest < 0 { // a row departed that the table did not have
-		f.contradictions++
+		d.lead().contradictions++
 	}
 	last, err := tx.Exec(ctx, sql.KeepLastEvents())
 	if err != nil {

@@ -11,12 +11,17 @@ import (
 )
 
 // Table is a history as it exists in PostgreSQL. Its methods change the objects there and the History together, so
-// after a transaction that does not commit, it must be read from the catalog again.
+// after a transaction that does not commit, it must be read from the catalog again. sharing.go describes how several
+// appliers write a merged one.
 type Table struct {
 	history chain.History
-	// name is that of its feed.
+	key     catalog.HistoryKey
+	// name is that of the feed that is being served.
 	name change.FeedID
-	pace *Pace
+	// scribe is the feed under which its days are kept, and day the latest whose beginning has been noted.
+	scribe catalog.FeedRef
+	day    string
+	pace   *Pace
 	// version is the server's major version.
 	version int
 	// unsaved is set while history differs from the catalog, and tallies hold the counts that it lacks, by day.
@@ -26,40 +31,58 @@ type Table struct {
 	writtenIn *pg.Tx
 	// notice is what its users should know, as stored.
 	notice string
-	// uninspected asks for an inspection before the commit.
-	uninspected bool
-	// probed is set once an inspection has found the rows there, until the next is to look again.
-	probed bool
+	// sharing is nil unless it is merged.
+	sharing *sharing
+	soundness
 
-	// The statements are kept until the history is edited, and merge until a step has another period.
-	terms       *chain.Terms
-	staging     *chain.Staging
-	merge       *chain.Merge
-	mergePeriod change.Period
+	// The statements are kept until the history is edited.
+	terms  *chain.Terms
+	inlets map[inletKey]*Inlet
 }
 
 // NewTable returns the table that an entry describes, on a server of some major version. It has an operator's pace.
 func NewTable(entry *catalog.Entry, version int) *Table {
-	return &Table{
-		history: entry.History,
+	t := &Table{
+		key:     entry.Feed.HistoryKey,
 		name:    entry.Feed.Name,
+		scribe:  entry.Feed.Ref,
 		pace:    &Pace{Queueing: maxQueueing, Waiting: func(change.FeedID, change.Trouble, string) {}},
 		version: version,
-		notice:  entry.Notice,
+		inlets:  map[inletKey]*Inlet{},
 	}
+	if change.IsShard(t.name) {
+		t.sharing = &sharing{}
+	}
+	t.adopt(&entry.History)
+	return t
+}
+
+// adopt takes what the catalog has.
+func (t *Table) adopt(stored *catalog.History) {
+	t.history, t.notice, t.storedDamaged = stored.Layout, stored.Notice, stored.Damaged
+	if t.sharing != nil {
+		t.history = stored.Layout.Clone() // its feeds' entries have the same
+		t.sharing.revision, t.sharing.forgotten = stored.Revision, stored.Forgotten
+	}
+	t.forgetStatements()
 }
 
 // History returns the description, for reading.
 func (t *Table) History() *chain.History { return &t.history }
 
-// Edit returns the description, for a change that Save will store.
+// Edit returns the description, for a change that Save will store. A merged table must have been claimed.
 func (t *Table) Edit() *chain.History {
 	t.unsaved = true
 	t.forgetStatements()
 	return &t.history
 }
 
-func (t *Table) forgetStatements() { t.terms, t.staging, t.merge = nil, nil, nil }
+func (t *Table) forgetStatements() {
+	t.terms = nil
+	for _, inlet := range t.inlets {
+		inlet.terms, inlet.staging, inlet.merge = nil, nil, nil
+	}
+}
 
 // Ref gives access to the history's rows in the catalog.
 func (t *Table) Ref() catalog.HistoryRef { return catalog.HistoryRef(t.history.ID) }
@@ -73,20 +96,6 @@ func (t *Table) Terms() *chain.Terms {
 }
 
 func (t *Table) ddl() chain.DDL { return chain.DDL{Terms: t.Terms()} }
-
-func (t *Table) stagingSQL() *chain.Staging {
-	if t.staging == nil {
-		t.staging = chain.NewStaging(t.Terms())
-	}
-	return t.staging
-}
-
-func (t *Table) mergeSQL(period change.Period) *chain.Merge {
-	if t.merge == nil || t.mergePeriod != period {
-		t.merge, t.mergePeriod = chain.NewMerge(t.Terms(), period), period
-	}
-	return t.merge
-}
 
 // Tally returns the unsaved counts of a period's day, for adding to.
 func (t *Table) Tally(period change.Period) *catalog.Tally {
@@ -103,11 +112,12 @@ func (t *Table) Tally(period change.Period) *catalog.Tally {
 // Save readies the table for the commit: it stores what has changed.
 func (t *Table) Save(tx *pg.Tx) {
 	if t.unsaved {
+		t.sharing.beforeSave(tx)
 		t.Ref().Save(tx, &t.history)
 	}
 	for day, tally := range t.tallies {
 		if *tally != (catalog.Tally{}) {
-			t.Ref().AddTally(tx, day, *tally)
+			t.scribe.AddTally(tx, day, *tally)
 		}
 	}
 	t.unsaved, t.tallies = false, nil
@@ -120,14 +130,18 @@ func (t *Table) hasMonthFor(period change.Period) bool {
 }
 
 // EnsureMonthFor creates that partition if need be.
-func (t *Table) EnsureMonthFor(tx *pg.Tx, period change.Period) {
+func (t *Table) EnsureMonthFor(ctx context.Context, tx *pg.Tx, period change.Period) error {
 	if t.hasMonthFor(period) {
-		return
+		return nil
+	}
+	if err := t.Claim(ctx, tx); err != nil || t.hasMonthFor(period) {
+		return err
 	}
 	month := t.history.MonthFor(period)
 	t.Edit().AddMonth(month)
 	t.uninspected = true
 	tx.Queue(t.ddl().CreateMonth(month))
+	return nil
 }
 
 // ensureLoaded makes a table that has had no first load an empty one.
@@ -161,9 +175,10 @@ func (t *Table) ReplaceFunctions(ctx context.Context, tx *pg.Tx) error {
 	return nil
 }
 
-// Seize keeps the daemon from writing the table until the transaction ends. The feed then waits, and no other does.
-func (t *Table) Seize(tx *pg.Tx, pipeline catalog.Pipeline) {
-	pipeline.EndRetries(tx, []change.FeedID{t.name})
+// Seize keeps the daemon from writing the table until the transaction ends. Its feeds then wait, and no others do.
+func (t *Table) Seize(ctx context.Context, tx *pg.Tx) error {
+	t.Ref().EndRetries(tx)
 	tx.AllowWaiting()
 	lockOf(t).lockOutWriters(tx)
+	return t.Claim(ctx, tx)
 }

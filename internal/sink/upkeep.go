@@ -2,6 +2,7 @@ package sink
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,16 +17,57 @@ import (
 
 // discard makes leftovers of some tables.
 func (t *Table) discard(tables ...string) {
-	t.Edit().Leftovers = append(t.history.Leftovers, tables...)
+	if t.sharing != nil {
+		t.sharing.discarded = append(t.sharing.discarded, tables...)
+	} else {
+		t.Edit().Leftovers = append(t.history.Leftovers, tables...)
+	}
+}
+
+// isLeftover reports whether a table of some name may still be there.
+func (t *Table) isLeftover(name string) bool {
+	return slices.Contains(t.history.Leftovers, name) || t.sharing != nil && slices.Contains(t.sharing.discarded, name)
 }
 
 // upkeep drops a table's expired months and leftovers.
 type upkeep struct{ table *Table }
 
+// dropDiscarded comes before the commit. A merged table lists only the leftovers that cannot be dropped at once, which
+// spares each shard's snapshot a claim.
+func (u upkeep) dropDiscarded(ctx context.Context, tx *pg.Tx) error {
+	t := u.table
+	if t.sharing == nil || t.sharing.discarded == nil {
+		return nil
+	}
+	tables := t.sharing.discarded
+	t.sharing.discarded = nil
+	if dropped, err := tryDropping(ctx, tx, tables); dropped || err != nil {
+		return err
+	}
+	if err := t.Claim(ctx, tx); err != nil || t.history.Schema == nil {
+		return err
+	}
+	t.Edit().Leftovers = append(t.history.Leftovers, tables...)
+	return nil
+}
+
+func tryDropping(ctx context.Context, tx *pg.Tx, tables []string) (dropped bool, err error) {
+	refusal, err := tx.TryWithin(ctx, time.Millisecond, "DROP TABLE IF EXISTS "+strings.Join(tables, ", "))
+	return refusal == nil && err == nil, err
+}
+
 // tidy is the last thing before a commit, so that any lock that it gets is soon let go. complete is the last complete
 // day, or empty.
-func (u upkeep) tidy(ctx context.Context, tx *pg.Tx, complete string) error {
+func (u upkeep) tidy(ctx context.Context, tx *pg.Tx, complete string) (err error) {
 	t := u.table
+	if t.sharing != nil {
+		if complete, err = t.Ref().Complete(ctx, tx); err != nil || !u.isDue(complete) {
+			return err
+		}
+		if claimed, err := t.claimIfFree(ctx, tx); !claimed {
+			return err
+		}
+	}
 	if complete != "" {
 		if err := u.prune(ctx, tx, chain.ParseDay(complete)); err != nil {
 			return err
@@ -34,8 +76,8 @@ func (u upkeep) tidy(ctx context.Context, tx *pg.Tx, complete string) error {
 	if len(t.history.Leftovers) == 0 {
 		return nil
 	}
-	refusal, err := tx.TryWithin(ctx, time.Millisecond, "DROP TABLE IF EXISTS "+strings.Join(t.history.Leftovers, ", "))
-	if refusal == nil && err == nil {
+	dropped, err := tryDropping(ctx, tx, t.history.Leftovers)
+	if dropped {
 		t.Edit().Leftovers = nil
 	}
 	return err
@@ -76,7 +118,7 @@ func (u upkeep) prune(ctx context.Context, tx *pg.Tx, complete change.Period) er
 			tx.Queue("DELETE FROM " + table)
 		}
 		t.Edit().DropFirstMonth()
-		t.discard(table)
+		t.Edit().Leftovers = append(t.history.Leftovers, table)
 	}
 	return t.ReplaceFunctions(ctx, tx)
 }
@@ -93,25 +135,40 @@ func (t *Table) LockForDrop(ctx context.Context, tx *pg.Tx) error {
 	return lockOf(t).lockOutReaders(ctx, tx, dropPatience)
 }
 
-// drop removes the table with all that cdcd has made for it. One that a user has renamed stays, with its partitions.
+// drop makes a table that is not merged one that has yet to be created.
 func (t *Table) drop(ctx context.Context, tx *pg.Tx) error {
+	if err := t.dropObjects(ctx, tx); err != nil || t.history.Schema == nil {
+		return err
+	}
+	t.scribe.DeleteSpans(tx)
+	*t.Edit() = chain.History{ID: t.history.ID}
+	return nil
+}
+
+// dropObjects removes the table with all that cdcd has made for it. One that a user has renamed stays, with its
+// partitions.
+func (t *Table) dropObjects(ctx context.Context, tx *pg.Tx) error {
 	if err := t.LockForDrop(ctx, tx); err != nil || t.history.Schema == nil {
 		return err
 	}
 	if t.history.Versioned() {
 		tx.Queue(t.ddl().DropQueries())
 	}
-	tx.Queue("DROP TABLE IF EXISTS " + strings.Join(append([]string{t.Terms().Table}, t.history.Leftovers...), ", "))
-	t.Ref().DeleteSpans(tx)
-	*t.Edit() = chain.History{ID: t.history.ID}
-	return tx.Run(ctx)
+	return tx.Run(ctx, "DROP TABLE IF EXISTS "+strings.Join(append([]string{t.Terms().Table}, t.history.Leftovers...), ", "))
 }
 
 const dropPatience = 20 * time.Second
 
-// Forget drops a feed's history, and all that the catalog says of the two.
-func Forget(ctx context.Context, tx *pg.Tx, entry *catalog.Entry) error {
-	return newFeed(entry, tx.Version(), nil).forget(ctx, tx)
+// Forget drops a feed's history, and all that the catalog says of the two. order is as in a change.KindForget step.
+func Forget(ctx context.Context, tx *pg.Tx, entry *catalog.Entry, order int64) error {
+	f := newFeed(entry, tx.Version(), nil)
+	if !f.isShard() {
+		return f.forget(ctx, tx)
+	}
+	if err := (shard{feed: f, books: &books{}}).forget(ctx, tx, order); err != nil {
+		return err
+	}
+	return upkeep{f.table}.dropDiscarded(ctx, tx)
 }
 
 func (f *feed) forget(ctx context.Context, tx *pg.Tx) error {
@@ -120,7 +177,6 @@ func (f *feed) forget(ctx context.Context, tx *pg.Tx) error {
 		return err
 	}
 	ref, err := f.stored.Ref.Reset(ctx, tx)
-	stored := catalog.Feed{Ref: ref, Name: f.stored.Name, Lane: f.stored.Lane, Parked: f.stored.Parked}
-	*f = *newFeed(&catalog.Entry{Feed: stored, History: chain.History{ID: int(ref)}}, tx.Version(), f.table.pace)
+	*f = *newFeed(&catalog.Entry{Feed: f.stored.Afresh(ref)}, tx.Version(), f.table.pace)
 	return err
 }

@@ -56,6 +56,9 @@ func (t *Table) widen(ctx context.Context, tx *pg.Tx, wide []chain.Column) (done
 	if err := t.unlessSlow(ctx, tx, "its columns are being widened"); err != nil {
 		return false, err
 	}
+	if claimed, err := t.claimIfFree(ctx, tx); !claimed {
+		return false, err
+	}
 	t.setNotice(tx, "")
 	t.uninspected = true
 	if t.pace.Waiting != nil {
@@ -73,21 +76,6 @@ func (t *Table) setNotice(tx *pg.Tx, notice string) {
 		t.notice = notice
 		t.Ref().SetNotice(tx, notice)
 	}
-}
-
-// refuseUnfit returns the reason to stop if a table with rows of the stream has a value that a narrow column
-// would change.
-func (t *Table) refuseUnfit(ctx context.Context, tx *pg.Tx, rows string) error {
-	for _, wide := range t.history.Narrow() {
-		found, err := tx.Exists(ctx, t.stagingSQL().FindUnfit(rows, wide))
-		if found || pg.Is(err, pg.DataException) {
-			return &change.FeedError{Feed: t.name, Reason: "a value no longer fits: " + t.notice}
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // beside builds the copies, and swaps them in.

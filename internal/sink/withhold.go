@@ -2,7 +2,6 @@ package sink
 
 import (
 	"encoding/json"
-	"reflect"
 	"slices"
 
 	"cdcd/internal/change"
@@ -25,8 +24,8 @@ func (w Withholder) columns(f *feed, schema *change.Schema) []int {
 // schemaOf returns the schema that a step brings, or that its rows are in. It is nil if there is neither.
 func (f *feed) schemaOf(step *change.Step) *change.Schema {
 	switch step.Kind {
-	case change.KindChanges, change.KindEvents, change.KindConfirm, change.KindPatch:
-		return f.table.history.Schema
+	case change.KindChanges, change.KindEvents, change.KindConfirm, change.KindPatch, change.KindLoad:
+		return f.schema()
 	case change.KindSnapshotRows, change.KindSnapshotUndo:
 		if f.stored.Snapshot != nil {
 			return f.stored.Snapshot.Schema
@@ -57,8 +56,12 @@ func (w Withholder) withhold(f *feed, step *change.Step) (*change.Step, error) {
 		return &clean, nil
 	}
 	clean.Rows = blankColumns(step.Rows, schema, columns)
-	if schema == f.table.history.Schema && !reflect.DeepEqual(schema, &ignoring) {
-		// This is no edit to store: the next applier learns the exclusions from its own configuration.
+	// This is no edit to store: the next applier learns the exclusions from its own configuration.
+	switch {
+	case schema != f.schema() || schema.Equal(&ignoring):
+	case f.isShard():
+		f.withheld = columns
+	default:
 		f.table.history.Schema = &ignoring
 		f.table.forgetStatements()
 	}

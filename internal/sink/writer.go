@@ -12,6 +12,8 @@ import (
 type writer interface {
 	// load makes a snapshot the table's first content, from a period on.
 	load(ctx context.Context, tx *pg.Tx, period change.Period, snapshot *chain.Snapshot) error
+	// add makes the rows of a table in the stream's form the first content of their shards, from a period on.
+	add(ctx context.Context, tx *pg.Tx, period change.Period, rows string) error
 	// merge applies the staged rows of a period. It counts as contradictions the keys that have a present row
 	// though the source did not hold them, and the reverse.
 	merge(ctx context.Context, tx *pg.Tx, period change.Period, rows stagedRows) (contradictions int64, err error)
@@ -19,14 +21,22 @@ type writer interface {
 	end(ctx context.Context, tx *pg.Tx, period change.Period, which chain.Ending) (touched, error)
 }
 
-func (t *Table) writer() writer {
-	switch t.history.Mode() {
+func (d *delivery) writer() writer {
+	switch t := d.inlet.table; t.history.Mode() {
 	case change.ModeAppend:
-		return appendWriter{t}
+		return appendWriter{t, d}
 	case change.ModeCurrent:
-		return currentWriter{t}
+		return currentWriter{t, d.inlet}
+	default:
+		return historyWriter{t, d.inlet}
 	}
-	return historyWriter{t}
+}
+
+// addPresent is add for the modes that have present rows.
+func addPresent(ctx context.Context, tx *pg.Tx, in *Inlet, period change.Period, rows string) error {
+	added, err := tx.Exec(ctx, in.mergeSQL(period).Load(rows))
+	in.table.Tally(period).Opened += added.Affected
+	return err
 }
 
 // touched counts the present rows that a statement changed: all, those that it closed, and those whose key the

@@ -9,12 +9,15 @@ import (
 )
 
 // historyWriter keeps a chain of versions for each key. It runs chain's sql/close.sql, open.sql and reopen.sql.
-type historyWriter struct{ table *Table }
+type historyWriter struct {
+	table *Table
+	inlet *Inlet
+}
 
 // statements also makes sure of the partition that they close versions into.
-func (w historyWriter) statements(tx *pg.Tx, period change.Period) *chain.Merge {
-	w.table.EnsureMonthFor(tx, period)
-	return w.table.mergeSQL(period)
+func (w historyWriter) statements(ctx context.Context, tx *pg.Tx, period change.Period) (*chain.Merge, error) {
+	err := w.table.EnsureMonthFor(ctx, tx, period)
+	return w.inlet.mergeSQL(period), err
 }
 
 func (w historyWriter) merge(ctx context.Context, tx *pg.Tx, period change.Period, rows stagedRows) (int64, error) {
@@ -23,7 +26,10 @@ func (w historyWriter) merge(ctx context.Context, tx *pg.Tx, period change.Perio
 	if err != nil || rows.upserts == 0 {
 		return contradictions, err
 	}
-	sql := w.statements(tx, period)
+	sql, err := w.statements(ctx, tx, period)
+	if err != nil {
+		return 0, err
+	}
 
 	// Changed rows close their old versions, and open new ones.
 	updated, err := touch(ctx, tx, sql.Update())
@@ -53,7 +59,11 @@ func (w historyWriter) merge(ctx context.Context, tx *pg.Tx, period change.Perio
 }
 
 func (w historyWriter) end(ctx context.Context, tx *pg.Tx, period change.Period, which chain.Ending) (touched, error) {
-	gone, err := touch(ctx, tx, w.statements(tx, period).Close(which))
+	sql, err := w.statements(ctx, tx, period)
+	if err != nil {
+		return touched{}, err
+	}
+	gone, err := touch(ctx, tx, sql.Close(which))
 	tally := w.table.Tally(period)
 	tally.Opened -= gone.rows - gone.closed // those began in this period, and leave no trace
 	tally.Closed += gone.closed
@@ -69,15 +79,19 @@ func (w historyWriter) load(ctx context.Context, tx *pg.Tx, period change.Period
 		return err
 	case !snapshot.BecomesOpen:
 		t.ensureLoaded(tx)
-		tx.Queue(w.statements(tx, period).Load(snapshot.Table))
+		tx.Queue(w.inlet.mergeSQL(period).Load(snapshot.Table))
 	case published:
 		t.ensureLoaded(tx)
-		tx.Queue(t.Collecting(snapshot).CopyToOpen())
+		tx.Queue(w.inlet.Collecting(snapshot).CopyToOpen())
 	default:
-		tx.Queue(t.Collecting(snapshot).BecomeOpen())
+		tx.Queue(w.inlet.Collecting(snapshot).BecomeOpen())
 		t.Edit().Loaded = true
 	}
 	t.EnsureIndexes(tx)
 	t.Tally(period).Opened += snapshot.Rows
 	return t.ReplaceFunctions(ctx, tx)
+}
+
+func (w historyWriter) add(ctx context.Context, tx *pg.Tx, period change.Period, rows string) error {
+	return addPresent(ctx, tx, w.inlet, period, rows)
 }

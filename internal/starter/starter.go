@@ -110,19 +110,20 @@ func write(ctx context.Context, r Request) (*Draft, error) {
 		return nil, fmt.Errorf("the source account sees no table in %s; run %s", pattern, survey.GrantSelect("*.*"))
 	}
 	reach, _ := survey.Reach(ctx, cfg) // cdcd check explains a binlog that cannot be read
-	found, err := databases(ctx, survey)
+	merges, found, err := entries(ctx, survey)
 	if err != nil {
 		return nil, err
 	}
 
 	tables := monitor.Count(int64(len(survey.Tables)), "table")
-	draft := &Draft{Summary: fmt.Sprintf("%s, with midnight in %s", tables, cfg.Timezone), Advice: advise(found)}
+	draft := &Draft{Summary: fmt.Sprintf("%s, with midnight in %s", tables, cfg.Timezone), Advice: advise(merges, found)}
 	var text strings.Builder
 	err = page.Execute(&text, map[string]any{
 		"Source":     draft.endpoint(r.Source, SourcePassword),
 		"Sink":       draft.endpoint(r.Sink, SinkPassword),
 		"Zone":       cfg.Timezone,
 		"SourceZone": survey.Variables()["time_zone"],
+		"Merges":     merges,
 		"Databases":  found,
 		"Reach":      reach,
 	})

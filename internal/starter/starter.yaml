@@ -17,6 +17,28 @@ timezone: {{.Zone}}
 
 # A pattern also picks up tables that are created later. A named entry overrides it.
 tables:
+{{- range .Merges}}
+  # {{comment .Size}}. They become one history, with a column for the shard.
+  # If they are not shards, take away the "into" for a history of each.
+{{- if .Problem}}
+  # They need attention: {{comment .Problem}}
+{{- end}}
+  - name: {{yaml .Name}}
+    into: {{yaml .Into}}
+{{- if .Skip}}
+    skip: {{list .Skip}}    # the pattern matches these too
+{{- end}}
+{{- if .Keyless}}
+    mode: append    # they have no key, so each change is kept as a row
+    # key: {{if .Candidate}}{{list .Candidate}}{{else}}[id]{{end}}
+{{- end}}
+{{- if .Secret}}
+    # exclude: {{list .Secret}}    # they look secret, and a history keeps every value
+{{- end}}
+{{- if .OnUpdate}}
+    # ignore: {{list .OnUpdate}}    # ON UPDATE timestamps: stored, but they would open no version by themselves
+{{- end}}
+{{end}}
 {{- range .Databases}}
   - {{yaml .Pattern}}
 {{- range .Tables}}

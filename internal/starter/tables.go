@@ -28,21 +28,36 @@ type table struct {
 	Secret, OnUpdate []string
 }
 
-func databases(ctx context.Context, survey *capture.Survey) (all []database, err error) {
-	var onUpdate map[schema.Name][]string
+// entries returns the merged entries, and the databases that have any other table.
+func entries(ctx context.Context, survey *capture.Survey) (merges []merge, all []database, err error) {
+	onUpdate := map[string]map[schema.Name][]string{}
 	for _, t := range survey.Tables {
+		if _, asked := onUpdate[t.Name.Database]; !asked {
+			if onUpdate[t.Name.Database], err = survey.OnUpdateColumns(ctx, t.Name.Database); err != nil {
+				return nil, nil, err
+			}
+		}
+	}
+	isShard, targets := map[schema.Name]bool{}, map[string]bool{}
+	for _, group := range findShards(survey.Tables) {
+		first := group[0].Name
+		merges = append(merges, proposeMerge(group, survey.Tables, onUpdate[first.Database][first], targets))
+		for _, t := range group {
+			isShard[t.Name] = true
+		}
+	}
+	for _, t := range survey.Tables {
+		if isShard[t.Name] {
+			continue
+		}
 		pattern := config.JoinName(t.Name.Database, "*")
 		if len(all) == 0 || all[len(all)-1].Pattern != pattern {
 			all = append(all, database{Pattern: pattern})
-			onUpdate, err = survey.OnUpdateColumns(ctx, t.Name.Database)
-			if err != nil {
-				return nil, err
-			}
 		}
 		last := &all[len(all)-1]
-		last.Tables = append(last.Tables, describe(t, onUpdate[t.Name]))
+		last.Tables = append(last.Tables, describe(t, onUpdate[t.Name.Database][t.Name]))
 	}
-	return all, nil
+	return merges, all, nil
 }
 
 func describe(t capture.Surveyed, onUpdate []string) table {
@@ -90,9 +105,16 @@ func looksSecret(c schema.Column) bool {
 }
 
 // advise points out the columns that deserve a thought before the first run.
-func advise(databases []database) (advice []string) {
-	var secret, onUpdate []string
-	for _, d := range databases {
+func advise(merges []merge, databases []database) (advice []string) {
+	var secret, onUpdate, patterns []string
+	var merged database
+	for _, m := range merges {
+		merged.Tables, patterns = append(merged.Tables, m.table), append(patterns, m.Name)
+	}
+	if patterns != nil {
+		advice = append(advice, "These look like shards, and the file merges each set into one history: "+some(patterns)+".")
+	}
+	for _, d := range append([]database{merged}, databases...) {
 		for _, t := range d.Tables {
 			for _, column := range t.Secret {
 				secret = append(secret, t.Name+"."+column)

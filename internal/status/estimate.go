@@ -41,10 +41,17 @@ func (p *Pipeline) MoveTo(lag float64, expires *float64) {
 	p.TakeEarliestExpiry()
 }
 
+// Feed names one within a pipeline.
+type Feed struct {
+	Source string
+	ID     change.FeedID
+}
+
 // TableOf returns as much of a table as a status in the stream tells, when the source's clock shows some time.
-func TableOf(name change.FeedID, s change.Status, now time.Time) Table {
+func TableOf(feed Feed, s change.Status, now time.Time) Table {
 	t := Table{
-		Name: name, Source: s.Source, State: s.State, Reason: s.Reason, Complete: s.Complete, Waiting: s.Waits,
+		Name: feed.ID, Server: feed.Source, Shard: s.Shard.Name, Source: s.Source,
+		State: s.State, Reason: s.Reason, Complete: s.Complete, Waiting: s.Waits,
 		Unconfigured: s.Unconfigured, Read: s.Read, Estimate: s.Estimate, Apart: s.At != 0, Partial: true,
 	}
 	if s.At != 0 {

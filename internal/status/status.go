@@ -3,10 +3,12 @@
 package status
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"cdcd/internal/change"
+	"cdcd/internal/config"
 )
 
 // Pipeline is a pipeline as the sink has it. The JSON names are those of cdcd status --json.
@@ -21,20 +23,57 @@ type Pipeline struct {
 	// Expires is the seconds left until the log may drop the position of the pipeline, or of a table that is
 	// configured; nil if it never does.
 	Expires *float64 `json:"position_expires_seconds"`
-	Tables  []Table  `json:"tables" db:"-"`
+	Tables  []Table  `json:"tables"`
+	// Sources holds those that are configured. The pipeline's own figures are the worst of theirs.
+	Sources []Source `json:"sources"`
+	Merged  []Merged `json:"merged_histories"`
+}
+
+// Source is a pipeline's part for one source. Its name is empty under "source:".
+type Source struct {
+	Name string `json:"name"`
+	// Branch is empty until it has been reached.
+	Branch     string     `json:"-"`
+	Running    bool       `json:"running"`
+	SourceTime *time.Time `json:"source_time"`
+	Lag        float64    `json:"lag_seconds"`
+	Expires    *float64   `json:"position_expires_seconds"`
+}
+
+// Merged is a history that shards write.
+type Merged struct {
+	Name    string `json:"name"`
+	History string `json:"history_table"`
+	State   string `json:"state"`
+	// Complete is the least of its shards'. First and Created are as a Table's.
+	Complete string `json:"complete_through"`
+	First    string `json:"first_day"`
+	Created  bool   `json:"-"`
+	// LastShard is the one that is furthest behind, and LastSource its source. LastShard is empty if that source has
+	// none, but may turn out to.
+	LastShard  string `json:"-"`
+	LastSource string `json:"-"`
+	// HeldBackBy names that shard or source, if others are further on.
+	HeldBackBy string `json:"held_back_by" db:"-"`
 }
 
 // Table is one feed, with the history that it writes.
 type Table struct {
-	Name     change.FeedID `json:"name"`
-	Source   string        `json:"source_table"`
-	History  string        `json:"history_table"`
-	Mode     string        `json:"mode"`
-	State    string        `json:"state"`
-	Reason   string        `json:"reason"`
-	Complete string        `json:"complete_through"`
+	Name   change.FeedID `json:"name"`
+	Branch string        `json:"-"`
+	// Server is the name of its source, and Shard its value in a merged history's shard column. Either may be empty.
+	Server   string `json:"source"`
+	Shard    string `json:"shard"`
+	Source   string `json:"source_table"`
+	History  string `json:"history_table"`
+	Mode     string `json:"mode"`
+	State    string `json:"state"`
+	Reason   string `json:"reason"`
+	Complete string `json:"complete_through"`
 	// First is the first day that the history holds, and Created is set if the table did not exist before it.
-	First   string `json:"first_day"`
+	First string `json:"first_day"`
+	// Joins is the day on which a shard appeared, unless it was there at its history's first load.
+	Joins   string `json:"-"`
 	Created bool   `json:"-"`
 	// Unconfigured is set if the feed is stopped because the user took it out of the configuration.
 	Unconfigured bool `json:"-"`
@@ -65,6 +104,12 @@ type Gap struct {
 	Reason string `json:"reason"`
 }
 
+// IsShard reports whether it writes a merged history.
+func (t *Table) IsShard() bool { return change.IsShard(t.Name) }
+
+// Label is the table's name with that of its source.
+func (t *Table) Label() string { return config.Qualify(t.Server, t.Source) }
+
 // Faulty reports whether the table is stopped against the user's will.
 func (t *Table) Faulty() bool { return t.State == change.Stopped && !t.Unconfigured }
 
@@ -73,18 +118,55 @@ func (p *Pipeline) Faulty() []Table {
 	return slices.DeleteFunc(slices.Clone(p.Tables), func(t Table) bool { return !t.Faulty() })
 }
 
-// TakeEarliestExpiry brings the pipeline's expiry forward to that of any table that is configured.
-func (p *Pipeline) TakeEarliestExpiry() {
+// ShardsOf returns those of a merged history, given its name.
+func (p *Pipeline) ShardsOf(history string) []Table {
+	return slices.DeleteFunc(slices.Clone(p.Tables), func(t Table) bool {
+		return !t.IsShard() || change.HistoryOf(t.Name) != history
+	})
+}
+
+// Summarize derives the pipeline's figures from those of its sources and tables, and finds what holds its merged
+// histories back.
+func (p *Pipeline) Summarize() {
+	p.Running = len(p.Sources) > 0
+	for _, s := range p.Sources {
+		p.Running, p.Lag = p.Running && s.Running, max(p.Lag, s.Lag)
+		if s.SourceTime != nil && (p.SourceTime == nil || s.SourceTime.Before(*p.SourceTime)) {
+			p.SourceTime = s.SourceTime
+		}
+		p.takeExpiry(s.Expires)
+	}
+	p.TakeEarliestExpiry()
+	furthest := map[string]string{}
 	for _, t := range p.Tables {
-		if !t.Unconfigured && t.Expires != nil && (p.Expires == nil || *t.Expires < *p.Expires) {
-			p.Expires = t.Expires
+		furthest[t.History] = max(furthest[t.History], t.Complete)
+	}
+	for i := range p.Merged {
+		if m := &p.Merged[i]; m.Complete < furthest[m.History] || m.State == change.Stopped {
+			m.HeldBackBy = cmp.Or(m.LastShard, "the source "+m.LastSource)
 		}
 	}
 }
 
-// Activity is what a table's history has done, and what it saves.
+func (p *Pipeline) takeExpiry(expires *float64) {
+	if expires != nil && (p.Expires == nil || *expires < *p.Expires) {
+		p.Expires = expires
+	}
+}
+
+// TakeEarliestExpiry brings the pipeline's expiry forward to that of any table that is configured.
+func (p *Pipeline) TakeEarliestExpiry() {
+	for _, t := range p.Tables {
+		if !t.Unconfigured {
+			p.takeExpiry(t.Expires)
+		}
+	}
+}
+
+// Activity is what a history has done, and what it saves.
 type Activity struct {
-	Name change.FeedID
+	// History is as in a Table.
+	History string
 	// Days holds the most recent days with changes, oldest first.
 	Days []Day
 	// Versions counts the rows of the history, and Copies those that daily snapshots would have taken.

@@ -8,6 +8,8 @@ import (
 
 // Traffic sums up some batches, without holding on to their rows.
 type Traffic struct {
+	// Source is the name of the one that they come from.
+	Source                  string
 	Batches, Changes, Bytes int64
 	// Lag is that of the last batch.
 	Lag time.Duration
@@ -31,7 +33,7 @@ func (t *Traffic) Add(batch *change.Batch) {
 	}
 	for _, step := range batch.Steps {
 		t.Changes += int64(step.Upserts + step.Deletes)
-		if step.Kind == change.KindSnapshotEnd {
+		if step.Kind == change.KindSnapshotEnd || step.Kind == change.KindLoad {
 			t.Snapshots++
 		}
 		if step.Status == nil {

@@ -226,7 +226,7 @@ func (s *Source) dropUnknown(
 		if _, isTouched := touched[name]; table.Known() || isTouched {
 			continue
 		}
-		needed := len(s.Config.Select(name.Database, name.Table)) > 0 || earlier.Children(name) != nil
+		needed := s.Config.Matches(name.Database, name.Table) || earlier.Children(name) != nil
 		if present.Tables[name] == nil && needed {
 			hidden, err := s.impatient.Hidden(ctx, name)
 			if err != nil && !binlog.IsTableError(err) {

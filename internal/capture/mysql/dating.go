@@ -99,6 +99,6 @@ func (d *dater) latestPossible(ctx context.Context, t *Transaction) (time.Time, 
 
 func (d *dater) selectsAny(tables []schema.Name) bool {
 	return slices.ContainsFunc(tables, func(name schema.Name) bool {
-		return len(d.config.Select(name.Database, name.Table)) > 0
+		return d.config.Matches(name.Database, name.Table)
 	})
 }

@@ -15,7 +15,7 @@ func (s *Source) KeepBinlog(from *Cursor) (release func(complete bool)) {
 	position, catalog := from.Position.Clone(), from.Catalog
 	// The stream that follows the read may serve other feeds too, so this is more than the read itself needs.
 	wanted := func(name schema.Name) bool {
-		return len(s.Config.Select(name.Database, name.Table)) > 0 || catalog.Children(name) != nil
+		return s.Config.Matches(name.Database, name.Table) || catalog.Children(name) != nil
 	}
 	kept := make(chan func(bool), 1)
 	timer := time.AfterFunc(keepAfter, func() { kept <- s.server.Keep(position, wanted) })

@@ -29,6 +29,8 @@ type (
 	Transaction = binlog.Transaction
 	// Rows is one rows event of a Transaction.
 	Rows = binlog.Rows
+	// Identity says which server a source is.
+	Identity = binlog.Identity
 	// Size is the server's estimate for a table.
 	Size = binlog.Size
 )
@@ -106,6 +108,9 @@ func (s *Source) Retention() time.Duration { return s.server.Retention() }
 
 // GrantSelect returns the statement that lets the source account read a table, given quoted.
 func (s *Source) GrantSelect(table string) string { return s.server.GrantSelect(table) }
+
+// Identify says which server it is.
+func (s *Source) Identify(ctx context.Context) (Identity, error) { return s.server.Identify(ctx) }
 
 // Head returns the end of the binlog.
 func (s *Source) Head(ctx context.Context) (Position, error) { return s.server.Head(ctx) }

@@ -39,6 +39,9 @@ const maxColumns = 1500
 
 // Project returns the feed's part of a definition. Its error is an Unfollowable.
 func (p Projector) Project(table *schema.Table) (*Projection, error) {
+	if strings.Contains(p.Rules.Options.Schema+"."+p.Rules.Options.Table, change.ShardMark) {
+		return nil, Unfollowablef(`the name of its history may not hold %q; choose another with "into:"`, change.ShardMark)
+	}
 	if err := checkEngine(table); err != nil {
 		return nil, err
 	}

@@ -40,8 +40,12 @@ func NewRules(source schema.Name, entry *config.Table, zone string) *Rules {
 		options.Names = change.Names(entry.History.Columns)
 		options.Recent = entry.History.RecentDays
 	}
+	options.Names.Shard = ""
+	if entry.Merged {
+		options.Names.Shard = entry.History.Columns.Shard
+	}
 	return &Rules{
-		Target:  entry.Into,
+		Target:  FeedID(source, entry),
 		Source:  source,
 		Options: options,
 		Key:     entry.Key,
@@ -49,6 +53,14 @@ func NewRules(source schema.Name, entry *config.Table, zone string) *Rules {
 		Ignore:  entry.Ignore,
 		Reveal:  entry.Reveal,
 	}
+}
+
+// FeedID returns that of the feed from a source table by an entry that selects it.
+func FeedID(source schema.Name, entry *config.Table) change.FeedID {
+	if entry.Merged {
+		return change.ShardFeed(entry.Into, config.JoinName(source.Database, source.Table))
+	}
+	return entry.Into
 }
 
 // Appends reports whether the feed keeps every event, rather than versions or the present rows.

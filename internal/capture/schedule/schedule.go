@@ -79,6 +79,9 @@ type Plan struct {
 	Tied []int
 	// Waiting is set if a snapshot is wanted and has not been started.
 	Waiting bool
+	// Next holds the floating first loads that wait for nothing but room, and concern no other feed. It is empty if a
+	// re-read waits too.
+	Next []int
 }
 
 // Covers reports whether cursor a is at or past cursor b.
@@ -89,6 +92,8 @@ func Make(feeds []Feed, covers Covers) Plan {
 	var plan Plan
 	plan.Start, plan.Waiting = chooseSnapshots(feeds)
 	floats := func(i int) bool { return feeds[i].Floating && !slices.Contains(plan.Start, i) }
+
+	plan.Next = nextLoads(feeds, plan.Start)
 
 	awaitsRelative := map[schema.Name]bool{}
 	// relativesAt holds, for each table, the cursors of its relatives that follow the binlog.
@@ -151,6 +156,19 @@ func chooseSnapshots(feeds []Feed) (start []int, waiting bool) {
 		running++
 	}
 	return start, waiting
+}
+
+func nextLoads(feeds []Feed, started []int) (next []int) {
+	for i, feed := range feeds {
+		switch {
+		case slices.Contains(started, i) || feed.Deferred:
+		case feed.Need == Reread:
+			return nil
+		case feed.Need == FirstLoad && feed.Floating && feed.Relatives == nil:
+			next = append(next, i)
+		}
+	}
+	return next
 }
 
 // Route says where the streams run.

@@ -23,11 +23,12 @@ func Join(batches []*change.Batch, schemaOf func(change.FeedID) *change.Schema) 
 	if len(batches) == 1 {
 		return &joined, nil
 	}
-	joined.State = change.State{}
+	joined.State, joined.Listed = change.State{}, map[string]string{}
 	var log Log
 	var others []change.Step
 	for _, batch := range batches {
 		maps.Copy(joined.State, batch.State)
+		maps.Copy(joined.Listed, batch.Listed)
 		for _, step := range batch.Steps {
 			schema := schemaOf(step.Feed)
 			if step.Kind == change.KindSetStatus || schema == nil || schema.KeepsEvents() {

@@ -9,7 +9,7 @@ SELECT {{.Number}},
     ARRAY[{{range $n, $_ := .Assigned}}{{if $n}}, {{end}}min({{.}}::text) FILTER (WHERE op = {{OpSet}}){{end}}]::text[]
 FROM {{.Stage}} s
 -- The two halves of a patch have the same number.
-GROUP BY number;
+GROUP BY number{{with .StagedShard}}, {{.}}{{end}};
 {{end}}
 
 {{define "pass patch on"}}

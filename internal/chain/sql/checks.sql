@@ -7,8 +7,8 @@ WITH found AS (
                 ELSE 'different' END AS kind,
         concat_ws(', ', {{.EitherKey}}) AS key,
         coalesce(md5((o.*)::text), '') AS version
-    FROM {{.Open}} o
-    FULL JOIN {{.Snapshot}} s ON {{.SameKey "o" "s"}}
+    FROM {{.OpenIn .Snapshot.Shard}} o
+    FULL JOIN {{.Snapshot.Table}} s ON {{.SameKey "o" "s"}}
     WHERE {{.HistoryKey}} IS NULL OR {{.SourceKey}} IS NULL OR {{.Differ "o" "s"}}),
 -- Count all of each kind, and return the first.
 numbered AS (
@@ -63,5 +63,25 @@ ORDER BY 1;
 SELECT {{.ValidFrom}}, {{.ValidTo}}{{range .History.Columns}}, {{name .Name}}{{end}}
 FROM {{.Table}}
 WHERE {{.HasKey}}
-ORDER BY 1;
+ORDER BY 1{{with .ShardColumn}}, {{.}}{{end}};
+{{end}}
+
+-- That is no fault, but where shards should not share keys, it shows a resharding that counts rows twice.
+{{define "count keys in several shards"}}
+SELECT count(*), min(key)
+FROM (
+    SELECT concat_ws(', ', {{.SourceKey}}) AS key FROM {{.Open}} GROUP BY {{.SourceKey}} HAVING count(*) > 1) shared;
+{{end}}
+
+{{define "count all rows by day"}}
+CREATE TEMPORARY TABLE pg_temp.spans ON COMMIT DROP AS
+SELECT {{if .History.Versioned -}}
+    {{.DayOf .ValidFrom}} AS began, {{.DayOf (.ExclusiveEnd "h")}}
+    {{- else if .History.Appends -}}
+    ({{name .History.CommittedAt}} AT TIME ZONE {{text .History.Schema.Options.Zone}})::date AS began, NULL::date
+    {{- else -}}
+    {{text .History.LiveFrom}}::date AS began, NULL::date
+    {{- end}} AS ended, count(*) AS versions
+FROM {{.Table}} h
+GROUP BY 1, 2;
 {{end}}

@@ -28,10 +28,13 @@ FROM gone;
     {{- else if .NotIn}}
     -- Old minus new: a snapshot lacks the row, or has it with other values.
     WHERE NOT EXISTS (SELECT FROM {{.NotIn}} s WHERE {{.SameKey "o" "s"}} AND NOT {{.Differ "o" "s"}})
+        {{- if .Shard}} AND {{.InShard "o" .Shard}}{{end}}
     {{- else if .Surplus}}
     -- The key has changed, and only the old one told the row from another.
     USING {{.Open}} other
     WHERE {{.SameKey "other" "o"}} AND other.ctid < o.ctid
+    {{- else if .Shard}}
+    WHERE {{.InShard "o" .Shard}}
     {{- end}}
 {{- end}}
 

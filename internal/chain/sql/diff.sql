@@ -15,7 +15,7 @@ ANALYZE {{.Snapshot.Table}} ({{.StreamKey}});
 INSERT INTO {{.Stage}} ({{.Staged}}, op)
 SELECT {{.Staged}}, {{OpUpsert}}
 FROM {{.Snapshot.Table}} s
-WHERE NOT EXISTS (SELECT FROM {{.Open}} o WHERE {{.SameKey "o" "s"}} AND NOT {{.DifferAtAll "o" "s"}});
+WHERE NOT EXISTS (SELECT FROM {{.OpenIn .Snapshot.Shard}} o WHERE {{.SameKey "o" "s"}} AND NOT {{.DifferAtAll "o" "s"}});
 {{end}}
 
 {{define "find staged key without version"}}

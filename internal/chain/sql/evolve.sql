@@ -2,16 +2,16 @@
 
 {{define "rename raw values"}}
 -- The keys of raw_values follow the source's names.
-UPDATE {{.Table}}
+UPDATE {{.Relation}}
 SET raw_values = (
     SELECT jsonb_object_agg(name, value)
     FROM (
         SELECT CASE key
-            {{- range .Plan.RawKeys}} WHEN {{text .From}} THEN {{if .To}}{{text .To}}{{else}}NULL{{end}}{{end}}
+            {{- range .RawKeys}} WHEN {{text .From}} THEN {{if .To}}{{text .To}}{{else}}NULL{{end}}{{end}}
             ELSE key END AS name, value
         FROM jsonb_each(raw_values)) renamed
     WHERE name IS NOT NULL)
-WHERE raw_values ?| ARRAY[{{range $n, $_ := .Plan.RawKeys}}{{if $n}}, {{end}}{{text .From}}{{end}}];
+WHERE raw_values ?| ARRAY[{{range $n, $_ := .RawKeys}}{{if $n}}, {{end}}{{text .From}}{{end}}];
 {{end}}
 
 -- A view cannot lose a column or change its type, so for that the two are dropped, and made again afterwards.

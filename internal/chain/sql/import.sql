@@ -5,7 +5,14 @@ CREATE TEMPORARY TABLE pg_temp.given ON COMMIT DROP AS
 SELECT {{.Stored}}, {{.ValidFrom}} AS "cdcd from", {{.ValidFrom}} AS "cdcd until", 0::bigint AS "cdcd line"
 FROM {{.Table}}
 LIMIT 0;
+{{- with .Shard}}
+ALTER TABLE pg_temp.given ALTER {{$.ShardColumn}} SET DEFAULT {{text .}};
+{{- end}}
 {{end}}
+
+{{define "list shards of input"}}SELECT DISTINCT {{.ShardColumn}} FROM pg_temp.given;{{end}}
+
+{{define "count present rows of input's shard"}}SELECT count(*) FROM {{.OpenIn .Shard}} o;{{end}}
 
 {{define "copy input"}}COPY pg_temp.given ({{.GivenColumns}}, raw_values, "cdcd line") FROM STDIN;{{end}}
 
@@ -42,14 +49,14 @@ LIMIT 1;
 SELECT count(*), count(n.ctid)
 FROM {{.Table}} o
 LEFT JOIN pg_temp.given n ON {{.SameKey "n" "o"}}
-WHERE {{.ValidAt "o" .Period}};
+WHERE {{.ValidAt "o" .Period}}{{.InScope}};
 {{end}}
 
 {{define "carry over"}}
 INSERT INTO pg_temp.given ({{.Content}})
 SELECT {{.Content}}
 FROM {{.Table}} o
-WHERE o.{{.ValidFrom}} < {{.Period}} AND {{.ExclusiveEnd "o"}} >= {{.Period}}
+WHERE o.{{.ValidFrom}} < {{.Period}} AND {{.ExclusiveEnd "o"}} >= {{.Period}}{{.InScope}}
     AND NOT EXISTS (SELECT FROM pg_temp.given n WHERE {{.SameKey "n" "o"}});
 {{end}}
 

@@ -16,7 +16,7 @@ CREATE TYPE {{.Beside "_change"}} AS (
 
 {{define "create views"}}
 CREATE {{if .Replace}}OR REPLACE {{end}}VIEW {{.Beside "_current"}} WITH (security_invoker = {{.Invoker}}) AS
-SELECT {{.Today}} FROM {{.Table}} WHERE {{.ValidTo}} >= {{.OpenEnd}};
+SELECT {{.Today}} FROM {{.Table}} o WHERE {{.ValidTo}} >= {{.OpenEnd}};
 CREATE {{if .Replace}}OR REPLACE {{end}}VIEW {{.Beside "_recent"}} WITH (security_invoker = {{.Invoker}}) AS
 SELECT * FROM {{.Table}} h WHERE {{.EndsAfter "h" (.EndOfDay .FirstRecentDay)}};
 {{end}}

@@ -19,6 +19,13 @@ FROM {{.Table}}
 WHERE {{template "added since" .}} OR {{template "closed since" .}};
 {{end}}
 
+{{define "count rewound by shard"}}
+SELECT {{.ShardColumn}}, count(*) FILTER (WHERE {{template "added since" .}})
+FROM {{.Table}}
+WHERE {{template "added since" .}} OR {{template "closed since" .}}
+GROUP BY 1;
+{{end}}
+
 {{define "remove rewound"}}DELETE FROM {{.Table}} WHERE {{template "added since" .}};{{end}}
 
 {{define "reopen rewound"}}

@@ -12,26 +12,28 @@ ALTER TABLE {{.Snapshot.Table}}
     ALTER {{.IsCurrent}} SET DEFAULT true,
     {{template "add open check" .}};
 {{- else}}
-CREATE {{$temporary}}TABLE {{.Snapshot.Table}} ({{.Declared}}){{$dropped}};
+CREATE {{$temporary}}TABLE {{.Snapshot.Table}} ({{.Declared}}
+    {{- with .Snapshot.Shard}}, {{$.SnapshotShard}} text COLLATE "C" DEFAULT {{text .}}{{end}}){{$dropped}};
 {{- end}}
 {{template "identify rows" .Snapshot.Table}}
-CREATE {{$temporary}}TABLE {{.Corrections}} ({{.Declared}}, op smallint, number bigint, seq bigserial){{$dropped}};
+CREATE {{$temporary}}TABLE {{.Snapshot.Corrections}} ({{.Declared}}, op smallint, number bigint, seq bigserial)
+    {{- $dropped}};
 {{end}}
 
 {{define "snapshot for copy"}}{{.Snapshot.Table}} ({{.RowColumns}}, raw_values){{end}}
 
-{{define "corrections for copy"}}{{.Corrections}} ({{.StreamColumns}}, raw_values, op, number){{end}}
+{{define "corrections for copy"}}{{.Snapshot.Corrections}} ({{.StreamColumns}}, raw_values, op, number){{end}}
 
 {{define "remove corrected rows"}}
-ANALYZE {{.Corrections}} ({{.StreamKey}});
+ANALYZE {{.Snapshot.Corrections}} ({{.StreamKey}});
 {{- if .Snapshot.WholeRows}}
-WITH gone AS (DELETE FROM {{.Snapshot.Table}} s USING {{.Corrections}} u WHERE {{.Corrects}} RETURNING s.*)
+WITH gone AS (DELETE FROM {{.Snapshot.Table}} s USING {{.Snapshot.Corrections}} u WHERE {{.Corrects}} RETURNING s.*)
 -- Identical rows in the slice would come back as one, and their duplicate key would go unseen.
 SELECT count(*),
     count(*) FILTER (WHERE {{.RowInSlice}}) - count(DISTINCT ROW({{.RowColumns.Of "s"}})) FILTER (WHERE {{.RowInSlice}})
 FROM gone s;
 {{- else}}
-WITH gone AS (DELETE FROM {{.Snapshot.Table}} s USING {{.Corrections}} u WHERE {{.Corrects}} RETURNING 1)
+WITH gone AS (DELETE FROM {{.Snapshot.Table}} s USING {{.Snapshot.Corrections}} u WHERE {{.Corrects}} RETURNING 1)
 SELECT count(*), 0 FROM gone;
 {{- end}}
 {{end}}
@@ -41,7 +43,7 @@ SELECT count(*), 0 FROM gone;
 -- A row's first correction says what it was at the position. A delete says that it did not exist.
 INSERT INTO {{.Snapshot.Table}} ({{.RowColumns}}, raw_values)
 SELECT {{.StreamColumns}}, raw_values
-FROM (SELECT DISTINCT ON ({{$identity}}) * FROM {{.Corrections}} ORDER BY {{$identity}}, seq) first
+FROM (SELECT DISTINCT ON ({{$identity}}) * FROM {{.Snapshot.Corrections}} ORDER BY {{$identity}}, seq) first
 WHERE op <> {{OpDelete}};
 {{end}}
 

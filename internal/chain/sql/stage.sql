@@ -2,6 +2,10 @@
 
 {{define "stage for copy"}}{{.Stage}} ({{.Staged}}, op, number){{end}}
 
+{{define "stage for loads"}}{{.Stage}} ({{.Staged}}){{end}}
+
+{{define "cut stage to slice"}}DELETE FROM {{.Stage}} s WHERE NOT {{.InSlice}};{{end}}
+
 {{define "compare samples"}}
 -- The samples leave the stage,
 WITH samples AS (DELETE FROM {{.Stage}} WHERE op = {{OpSample}} RETURNING *)
@@ -45,7 +49,7 @@ WHERE op = {{OpSample}} AND number = earliest AND {{.InSlice}}
 
 {{define "count rows per key"}}
 -- Only the events in the slice count.
-DELETE FROM {{.Stage}} s WHERE NOT {{.InSlice}};
+{{template "cut stage to slice" .}}
 SELECT coalesce(max(held), 0), coalesce(min(held), 0)
 FROM (
     -- At each commit, a key has the rows that it had before, plus the arrivals and minus the departures so far.

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,21 +19,51 @@ import (
 // Import puts old versions in front of a live history. Each day goes in whole or not at all: its rows gather in an
 // Input, are checked there, and are then committed.
 type Import struct {
-	conn     *pg.Conn
-	pipeline catalog.Pipeline
-	feed     catalog.Feed
-	table    *sink.Table
+	conn   *pg.Conn
+	branch catalog.Branch
+	feed   catalog.Feed
+	table  *sink.Table
+	shards Shards
+	// isLive is set if shards.Name is that of one of the history's feeds.
+	isLive bool
+}
+
+// Shards says which shards of a merged history the rows belong to.
+type Shards struct {
+	// Name is that of them all. It need not be one that the history has now, as for a table from before the sharding.
+	Name string
+	// Column otherwise names the column of the input that has each row's. It may be empty for the history's own name.
+	Column string
 }
 
 // NewImport prepares to import into a feed's history.
-func NewImport(ctx context.Context, conn *pg.Conn, pipeline catalog.Pipeline, name change.FeedID) (*Import, error) {
-	entry, err := findVersioned(ctx, conn.Autocommit(), pipeline, name)
+func NewImport(ctx context.Context, conn *pg.Conn, branch catalog.Branch, name change.FeedID, shards Shards) (*Import, error) {
+	tx := conn.Autocommit()
+	entry, err := findVersioned(ctx, tx, branch, name)
 	if err != nil {
 		return nil, err
 	}
-	table := sink.NewTable(entry, conn.Version())
-	return &Import{conn: conn, pipeline: pipeline, feed: entry.Feed, table: table}, nil
+	m := &Import{conn: conn, branch: branch, feed: entry.Feed, table: sink.NewTable(entry, conn.Version()), shards: shards}
+	if !entry.Layout.Merged() {
+		if shards != (Shards{}) {
+			return nil, config.Errorf("%s is not merged from shards; leave out --shard and --shard-column", name)
+		}
+		return m, nil
+	}
+	// Until then, a shard's first load may yet move the day in front of which imports go.
+	switch complete, err := m.table.Ref().Complete(ctx, tx); {
+	case err != nil:
+		return nil, err
+	case complete == "":
+		return nil, change.Refuse("%s has shards that have not been loaded yet; cdcd status names them", change.HistoryOf(name))
+	}
+	live, err := m.table.Ref().FindShards(ctx, tx, []string{shards.Name})
+	m.isLive = live != nil
+	return m, err
 }
+
+// IsFormerShard reports whether the rows are given a shard that the history does not have now.
+func (m *Import) IsFormerShard() bool { return m.shards.Name != "" && !m.isLive }
 
 // Field is a history column, as an import matches it to its input.
 type Field struct {
@@ -41,6 +72,8 @@ type Field struct {
 	Source string
 	Type   change.Type
 	Key    bool
+	// Hint says what to do if the input lacks it.
+	Hint string
 }
 
 // Fields lists the columns, by the indexes that the other methods take.
@@ -54,7 +87,26 @@ func (m *Import) Fields() (fields []Field) {
 			Key:    slices.ContainsFunc(history.Schema.Key, func(i int) bool { return history.Live[i] == j }),
 		})
 	}
+	if history.Merged() {
+		at := history.Live[history.ShardIndex()]
+		fields[at] = m.shardField(fields)
+	}
 	return fields
+}
+
+// shardField goes by no name if the rows have no column for it.
+func (m *Import) shardField(others []Field) Field {
+	name := cmp.Or(m.shards.Column, m.table.History().Schema.Options.Names.Shard)
+	field := Field{Source: name, Type: change.Text}
+	if m.shards.Name != "" {
+		return field
+	}
+	field.Key, field.Hint = true, "name the shard of all its rows with --shard, or the column that has it with --shard-column"
+	isSources := func(other Field) bool { return strings.EqualFold(other.Source, name) }
+	if m.shards.Column != "" || !slices.ContainsFunc(others, isSources) {
+		field.Names = []string{strings.ToLower(name)}
+	}
+	return field
 }
 
 // LiveFrom returns the first day of the live history, which imports must lie before.
@@ -97,6 +149,13 @@ func (m *Import) CheckDays(days []string, increments bool) error {
 
 // RowsNear returns the number of rows that the history has on a day or, if it does not reach back so far, on its first.
 func (m *Import) RowsNear(ctx context.Context, in *Input, day string) (int64, error) {
+	if m.isLive { // no tally says what one shard had
+		present, err := in.tx.Exec(ctx, in.sql.CountPresent())
+		if err != nil {
+			return 0, err
+		}
+		return present.Int(0), nil
+	}
 	history := m.table.History()
 	first := history.LiveFrom
 	if len(history.Imported) > 0 {
@@ -125,6 +184,7 @@ func (m *Import) CheckReplacement(ctx context.Context, in *Input, day string) er
 	if !again || history.KeyedFrom != "" { // under an earlier key, the rows cannot be compared
 		return nil
 	}
+	in.sql.Alone = m.shards.Name != ""
 	counts, err := in.tx.Exec(ctx, in.sql.CountSharedKeys(period))
 	if err != nil {
 		return err
@@ -138,26 +198,29 @@ func (m *Import) CheckReplacement(ctx context.Context, in *Input, day string) er
 
 // lockHistory takes the history from the daemon for the rest of the input's transaction, and reads it again.
 func (m *Import) lockHistory(ctx context.Context, in *Input) error {
-	m.table.Seize(in.tx, m.pipeline)
-	entry, err := findVersioned(ctx, in.tx, m.pipeline, m.feed.Name)
+	if err := m.table.Seize(ctx, in.tx); err != nil {
+		return err
+	}
+	entry, err := findVersioned(ctx, in.tx, m.branch, m.feed.Name)
 	if err != nil {
 		return err
 	}
-	if !slices.Equal(entry.History.Columns, m.table.History().Columns) {
+	if !slices.Equal(entry.Layout.Columns, in.sql.History.Columns) {
 		return errors.New("the table's columns changed during the import; run it again")
 	}
 	m.table = sink.NewTable(entry, in.tx.Version())
 	in.sql.Terms = m.table.Terms()
-	return nil
+	return m.table.Claim(ctx, in.tx)
 }
 
 // fence makes the daemon read the history again after the commit. Every feed waits from here on, so it comes after the
-// work on the rows, and before that on the catalog, which the daemon may hold.
+// work on the rows, and before that on the catalog, which the daemon may hold. The writers of a merged history
+// look for changes by themselves.
 func (m *Import) fence(ctx context.Context, tx *pg.Tx) error {
-	if err := tx.Run(ctx); err != nil {
+	if err := tx.Run(ctx); err != nil || m.table.History().Merged() {
 		return err
 	}
-	return m.pipeline.FenceAppliers(ctx, tx, []change.FeedID{m.feed.Name})
+	return m.branch.FenceAppliers(ctx, tx, []change.FeedID{m.feed.Name})
 }
 
 // Commit makes an input the history's content from a day until the next day that is known. An increment only inserts
@@ -170,10 +233,14 @@ func (m *Import) Commit(ctx context.Context, in *Input, day string, increment bo
 	if err != nil {
 		return 0, err
 	}
+	history := m.table.Edit()
+	// A day's first import ends whatever has stood in for that day, in every shard. The next ones add their own.
+	in.sql.Alone = m.shards.Name != "" && slices.ContainsFunc(history.Imported, func(run chain.ImportedDays) bool {
+		return run.First <= history.Date(from) && history.Date(from) < run.Next
+	})
 	if increment {
 		in.tx.Queue(in.sql.CarryOver(from))
 	}
-	history := m.table.Edit()
 	calendar := history.Calendar()
 	run := chain.ImportedDays{First: history.Date(from), Next: addDays(history.Date(from), 1), Increment: increment}
 	if calendar.Grain == "month" {
@@ -181,7 +248,7 @@ func (m *Import) Commit(ctx context.Context, in *Input, day string, increment bo
 	}
 	history.NoteImport(run)
 	nextKnown := knownAfter(history, run.First)
-	return m.mergeRange(ctx, in, from, calendar.First(chain.ParseDay(nextKnown)), true)
+	return m.mergeRange(ctx, in, run, calendar.First(chain.ParseDay(nextKnown)), true)
 }
 
 // knownAfter returns the first day after the given one on which an import, or the live history, begins.

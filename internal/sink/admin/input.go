@@ -25,6 +25,7 @@ type Input struct {
 // NewInput begins an input whose rows have values for the given Fields.
 func (m *Import) NewInput(given []int) *Input {
 	in := &Input{tx: m.conn.Begin(pg.ReadCommitted), sql: chain.Input{Terms: m.table.Terms(), Given: given}}
+	in.sql.Shard = m.shards.Name
 	in.tx.SetZone(m.table.History().Schema.Options.Zone)
 	in.tx.Queue(in.sql.Create())
 	return in

@@ -36,15 +36,9 @@ func PlanPruning(
 	ctx context.Context, conn *pg.Conn, pipeline catalog.Pipeline, tables []change.Options, now time.Time,
 ) (plans []Pruning, err error) {
 	tx := conn.Begin(pg.RepeatableRead)
-	entries, err := pipeline.Entries(ctx, tx)
+	byTable, err := loadedByTable(ctx, tx, pipeline)
 	if err != nil {
 		return nil, err
-	}
-	byTable := map[string]*catalog.Entry{}
-	for _, entry := range entries {
-		if entry.History.Loaded {
-			byTable[chain.TableName(entry.History.Schema.Options)] = entry
-		}
 	}
 	for _, options := range tables {
 		plan := Pruning{Options: options}
@@ -58,11 +52,32 @@ func PlanPruning(
 	return plans, tx.Commit(ctx)
 }
 
+// loadedByTable returns a feed for each history that has been loaded, by the name of its table.
+func loadedByTable(ctx context.Context, tx *pg.Tx, pipeline catalog.Pipeline) (map[string]*catalog.Entry, error) {
+	sources, err := pipeline.Sources(ctx, tx)
+	if err != nil {
+		return nil, err
+	}
+	byTable := map[string]*catalog.Entry{}
+	for _, source := range sources {
+		entries, err := source.Branch.Entries(ctx, tx)
+		if err != nil {
+			return nil, err
+		}
+		for _, entry := range entries {
+			if entry.Layout.Loaded {
+				byTable[chain.TableName(entry.Layout.Schema.Options)] = entry
+			}
+		}
+	}
+	return byTable, nil
+}
+
 // fill prunes a copy of the history as the daemon would.
 func (p *Pruning) fill(ctx context.Context, tx *pg.Tx, entry *catalog.Entry, now time.Time) (err error) {
-	p.Stored = entry.History.Schema.Options.Keep
+	p.Stored = entry.Layout.Schema.Options.Keep
 	p.Shortened = p.Stored == 0 || p.Options.Keep < p.Stored
-	history := entry.History.Clone()
+	history := entry.Layout.Clone()
 	history.Schema = new(*history.Schema)
 	history.Schema.Options.Keep = p.Options.Keep
 

@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"cdcd/internal/chain"
@@ -17,10 +18,13 @@ type rangeMerge struct {
 	from, until change.Period
 }
 
-// mergeRange does that and commits. Uniform is set if every version spans all those periods.
+// mergeRange does that from the beginning of a run of days, and commits. Uniform is set if every version spans all those periods.
 // It returns the number of versions added.
-func (m *Import) mergeRange(ctx context.Context, in *Input, from, until change.Period, uniform bool) (int64, error) {
+func (m *Import) mergeRange(
+	ctx context.Context, in *Input, run chain.ImportedDays, until change.Period, uniform bool,
+) (int64, error) {
 	tx, history := in.tx, m.table.History()
+	from := history.Calendar().First(chain.ParseDay(run.First))
 	if history.Schema.Options.Where != "" {
 		outside, err := tx.Exec(ctx, in.sql.CutToSlice())
 		if err != nil {
@@ -28,8 +32,9 @@ func (m *Import) mergeRange(ctx context.Context, in *Input, from, until change.P
 		}
 		in.Rows -= outside.Affected
 	}
-	m.table.EnsureMonthFor(tx, from)
-	m.table.EnsureMonthFor(tx, until)
+	if err := cmp.Or(m.table.EnsureMonthFor(ctx, tx, from), m.table.EnsureMonthFor(ctx, tx, until)); err != nil {
+		return 0, err
+	}
 	r := rangeMerge{chain.NewRangeMerge(in.sql, from, until, uniform), from, until}
 	tx.Queue(r.sql.Analyze())
 
@@ -47,11 +52,17 @@ func (m *Import) mergeRange(ctx context.Context, in *Input, from, until change.P
 	}
 
 	m.recordGaps(tx)
+	feeds := catalog.Feeds{m.feed.Ref}
+	if history.Merged() {
+		if feeds, err = m.recordShards(ctx, in, run, r); err != nil {
+			return 0, err
+		}
+	}
 	var given []chain.Column
 	for _, j := range in.sql.Given {
 		given = append(given, history.Columns[j])
 	}
-	m.table.Ref().ImportSpans(tx, history.Date(from), history.Date(until), given)
+	feeds.ImportSpans(tx, history.Date(from), history.Date(until), given)
 	m.table.Save(tx)
 	if err := m.table.ReplaceFunctions(ctx, tx); err != nil {
 		return 0, err
@@ -61,7 +72,7 @@ func (m *Import) mergeRange(ctx context.Context, in *Input, from, until change.P
 
 // goesInFront reports whether the input is a snapshot before which nothing is known, and may take the fast way.
 func (m *Import) goesInFront(ctx context.Context, tx *pg.Tx, r rangeMerge) (bool, error) {
-	if !r.sql.Uniform {
+	if !r.sql.Uniform || r.sql.Input.Alone {
 		return false, nil
 	}
 	// Logical replication would not follow a new partition.
@@ -94,7 +105,7 @@ func (m *Import) replace(ctx context.Context, in *Input, r rangeMerge) (int64, e
 		return 0, err
 	}
 	history := m.table.History()
-	m.table.Ref().Retally(in.tx, history.Date(r.from), history.Date(r.until), counts)
+	m.table.Ref().Retally(in.tx, m.feed.Ref, history.Date(r.from), history.Date(r.until), counts)
 	return added.Affected, nil
 }
 
@@ -175,5 +186,32 @@ func (m *Import) recordGaps(tx *pg.Tx) {
 			gaps = append(gaps, change.Gap{First: run.Next, Last: addDays(next, -1), Reason: reason})
 		}
 	}
-	m.feed.Ref.ReplaceImportGaps(tx, gaps)
+	m.table.Ref().ReplaceImportGaps(tx, m.feed.Ref, gaps)
+}
+
+// recordShards notes which shards of a merged history a run of days has been stated for, and in which columns. It
+// returns the feeds among them.
+func (m *Import) recordShards(ctx context.Context, in *Input, run chain.ImportedDays, r rangeMerge) (catalog.Feeds, error) {
+	ref, covered := m.table.Ref(), ""
+	if m.isLive {
+		covered = m.shards.Name
+	}
+	ref.NoteImport(in.tx, covered, run.First, run.Next)
+	listed, err := in.tx.Exec(ctx, in.sql.ListShards())
+	if err != nil {
+		return nil, err
+	}
+	shards, periods := listed.Texts(), catalog.Periods{From: &r.from, Until: &r.until}
+	history := m.table.Edit()
+	for j, column := range history.Columns {
+		switch {
+		case j == history.Live[history.ShardIndex()]:
+		case slices.Contains(in.sql.Given, j):
+			ref.RemoveAbsence(in.tx, column.Number, periods, shards...)
+		default: // a later version may now reach back over these days
+			history.Columns[j].Uneven = true
+			ref.AddAbsence(in.tx, column.Number, periods, shards...)
+		}
+	}
+	return ref.FindShards(ctx, in.tx, shards)
 }

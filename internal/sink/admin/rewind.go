@@ -1,11 +1,9 @@
 package admin
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 
 	"cdcd/internal/chain"
 	"cdcd/internal/change"
@@ -14,38 +12,46 @@ import (
 	"cdcd/internal/sink/pg"
 )
 
-// Rewind takes feeds back to the beginning of a day. Rows and position go back in one transaction. A running
+// Rewind takes histories back to the beginning of a day. Rows and positions go back in one transaction. A running
 // daemon goes on with the other feeds until its last moment, and then starts afresh from it.
 type Rewind struct {
-	// Lanes and Stragglers are the pipeline's, as the transaction sees them.
-	Lanes      []catalog.Lane
-	Stragglers []catalog.Straggler
-	Feeds      []Rewound
+	// Lanes and Stragglers are those of each branch, as the transaction sees them.
+	Lanes      map[catalog.Branch][]catalog.Lane
+	Stragglers map[catalog.Branch][]catalog.Straggler
+	Histories  []*Rewound
 
-	tx       *pg.Tx
-	pipeline catalog.Pipeline
-	day      change.Period
-	names    []change.FeedID
+	tx    *pg.Tx
+	day   change.Period
+	feeds Selection
 }
 
-// Rewound is one feed's part in a rewind.
+// Rewound is one history's part in a rewind.
 type Rewound struct {
-	Name change.FeedID
+	Name string
 	// Removed counts the versions that go, and Reopened those that become open again.
 	Removed, Reopened int64
-	// Changed is set if anything at all has happened to the history since the day began.
-	Changed bool
-	// Lane and Mark say from where Kafka has the day, if it came from there.
-	Lane int
-	Mark json.RawMessage
+	Feeds             []*RewoundFeed
 
-	feed  catalog.FeedRef
 	table *sink.Table
-	// earlier is the history before the day, if its schema has changed since.
-	earlier *chain.History
 }
 
-// Replay says how the undone days will come again.
+// RewoundFeed is one feed's.
+type RewoundFeed struct {
+	Branch catalog.Branch
+	catalog.Feed
+	// LosesRows is set for a shard whose rows the rewind changes.
+	LosesRows bool
+	// FirstChanged is the first day that is undone on which its lane did anything to the history, if there is one. Mark
+	// says from where Kafka has that day, if it came from there.
+	FirstChanged string
+	Mark         json.RawMessage
+
+	// earlier is the history's layout, or the shard's binding, before the day, if that has changed since.
+	earlier []byte
+	removed int64
+}
+
+// Replay says how the undone days will come again to one branch.
 type Replay struct {
 	// Feeds holds those that go back. Each maps to its place in Kafka, or to nil if capture goes back for it.
 	Feeds map[change.FeedID]*catalog.Behind
@@ -54,10 +60,8 @@ type Replay struct {
 }
 
 // PlanRewind works out a rewind. With act, it holds the histories still until Commit, or until the connection closes.
-func PlanRewind(
-	ctx context.Context, conn *pg.Conn, pipeline catalog.Pipeline, names []change.FeedID, day change.Period, act bool,
-) (*Rewind, error) {
-	r := &Rewind{pipeline: pipeline, day: day, names: names}
+func PlanRewind(ctx context.Context, conn *pg.Conn, feeds Selection, day change.Period, act bool) (*Rewind, error) {
+	r := &Rewind{day: day, feeds: feeds}
 	if act {
 		r.tx = conn.Begin(pg.ReadCommitted)
 		if err := r.seize(ctx); err != nil {
@@ -66,12 +70,11 @@ func PlanRewind(
 	} else {
 		r.tx = conn.Begin(pg.RepeatableRead)
 	}
-	entries, err := pipeline.Entries(ctx, r.tx)
-	if err != nil {
+	if err := r.read(ctx); err != nil {
 		return nil, err
 	}
-	for _, name := range names {
-		if err := r.plan(ctx, name, entries[name]); err != nil {
+	for _, w := range r.Histories {
+		if err := r.count(ctx, w); err != nil {
 			return nil, err
 		}
 	}
@@ -85,48 +88,108 @@ func PlanRewind(
 }
 
 func (r *Rewind) seize(ctx context.Context) error {
-	entries, err := r.pipeline.Entries(ctx, r.tx)
-	for _, name := range slices.Sorted(slices.Values(r.names)) {
-		if entry := entries[name]; entry != nil && entry.History.Loaded {
-			sink.NewTable(entry, r.tx.Version()).Seize(r.tx, r.pipeline)
+	histories, err := r.feeds.histories(ctx, r.tx)
+	for _, writers := range histories {
+		if err == nil && writers[0].Layout.Loaded {
+			err = sink.NewTable(writers[0].Entry, r.tx.Version()).Seize(ctx, r.tx)
 		}
 	}
 	return err
 }
 
 func (r *Rewind) readPositions(ctx context.Context, tx *pg.Tx) (err error) {
-	if r.Lanes, err = r.pipeline.Lanes(ctx, tx); err != nil {
-		return err
+	r.Lanes, r.Stragglers = map[catalog.Branch][]catalog.Lane{}, map[catalog.Branch][]catalog.Straggler{}
+	for branch := range r.feeds {
+		if r.Lanes[branch], err = branch.Lanes(ctx, tx); err != nil {
+			return err
+		}
+		if r.Stragglers[branch], err = branch.Stragglers(ctx, tx); err != nil {
+			return err
+		}
 	}
-	r.Stragglers, err = r.pipeline.Stragglers(ctx, tx)
-	return err
-}
-
-func (r *Rewind) plan(ctx context.Context, name change.FeedID, entry *catalog.Entry) error {
-	if err := canRewind(name, entry, r.day); err != nil {
-		return err
-	}
-	table := sink.NewTable(entry, r.tx.Version())
-	since, err := table.Ref().Since(ctx, r.tx, r.day.Date())
-	if err != nil {
-		return err
-	}
-	counts, err := r.tx.Exec(ctx, chain.NewRewind(table.Terms(), r.day).Count())
-	if err != nil {
-		return err
-	}
-	r.Feeds = append(r.Feeds, Rewound{
-		Name: name, Removed: counts.Int(0), Reopened: counts.Int(1), Changed: since.Changed,
-		Lane: entry.Feed.Lane, Mark: since.Mark, feed: entry.Feed.Ref, table: table, earlier: since.Earlier,
-	})
 	return nil
 }
 
-func canRewind(name change.FeedID, entry *catalog.Entry, day change.Period) error {
-	if entry == nil || !entry.History.Loaded || entry.Feed.Snapshot != nil {
-		return fmt.Errorf("%s is not live; wait until it is, or leave it out", name)
+// read takes from the catalog what has happened to the feeds since the day. It may be repeated.
+func (r *Rewind) read(ctx context.Context) error {
+	histories, err := r.feeds.histories(ctx, r.tx)
+	if err != nil {
+		return err
 	}
-	history, calendar := &entry.History, entry.History.Calendar()
+	for n, writers := range histories {
+		first := writers[0].Entry
+		if n == len(r.Histories) {
+			w := &Rewound{Name: change.HistoryOf(first.Feed.Name), table: sink.NewTable(first, r.tx.Version())}
+			for _, writer := range writers {
+				w.Feeds = append(w.Feeds, &RewoundFeed{Branch: writer.branch, Feed: writer.Feed})
+			}
+			r.Histories = append(r.Histories, w)
+		}
+		for _, writer := range writers {
+			if err := canRewind(writer.Entry, r.day); err != nil {
+				return err
+			}
+		}
+		days, err := r.Histories[n].table.Ref().Since(ctx, r.tx, r.day.Date())
+		if err != nil {
+			return err
+		}
+		r.Histories[n].noteDays(days)
+	}
+	return nil
+}
+
+// noteDays gives each feed the first day of its lane, and its own first change of schema.
+func (w *Rewound) noteDays(days []catalog.ChangedDay) {
+	type lane struct {
+		branch catalog.Branch
+		number int
+	}
+	firsts, earliest := map[lane]catalog.ChangedDay{}, map[catalog.FeedRef][]byte{}
+	for _, day := range days {
+		key := lane{day.Branch, day.Lane}
+		first, seen := firsts[key]
+		if !seen {
+			first = day
+		}
+		// A shard that lagged may have brought an earlier day later in the topic.
+		if day.Offset < first.Offset {
+			first.Mark, first.Offset = day.Mark, day.Offset
+		}
+		firsts[key] = first
+		if earliest[day.Feed] == nil {
+			earliest[day.Feed] = day.Earlier
+		}
+	}
+	for _, f := range w.Feeds {
+		first := firsts[lane{f.Branch, f.Lane}]
+		f.FirstChanged, f.Mark, f.earlier = first.Day, first.Mark, earliest[f.Ref]
+	}
+}
+
+func (r *Rewind) count(ctx context.Context, w *Rewound) error {
+	sql := chain.NewRewind(w.table.Terms(), r.day)
+	counts, err := r.tx.Exec(ctx, sql.Count())
+	if err != nil {
+		return err
+	}
+	w.Removed, w.Reopened = counts.Int(0), counts.Int(1)
+	if !sql.History.Merged() {
+		return nil
+	}
+	shards, err := r.tx.Exec(ctx, sql.CountByShard())
+	removed := shards.Counts()
+	for _, f := range w.Feeds {
+		f.removed, f.LosesRows = removed[f.ShardName]
+	}
+	return err
+}
+
+func canRewind(entry *catalog.Entry, day change.Period) error {
+	if !entry.Layout.Loaded || entry.Feed.Snapshot != nil {
+		return fmt.Errorf("%s is not live; wait until it is, or leave it out", entry.Feed.Name)
+	}
+	name, history, calendar := change.HistoryOf(entry.Feed.Name), &entry.Layout, entry.Layout.Calendar()
 	switch {
 	case history.Mode() == change.ModeCurrent:
 		return fmt.Errorf("%s has mode current, and no past to go back to; leave it out", name)
@@ -143,62 +206,104 @@ func canRewind(name change.FeedID, entry *catalog.Entry, day change.Period) erro
 
 // Undo takes the rows back. It then stops the daemon, and reads again where the feeds are.
 func (r *Rewind) Undo(ctx context.Context) error {
-	for _, w := range r.Feeds {
+	for _, w := range r.Histories {
 		if err := r.undo(ctx, w); err != nil {
 			return sink.ClassifyError(w.Name, w.table.History().Schema, err)
 		}
 	}
-	if err := r.pipeline.FenceAppliers(ctx, r.tx, r.names); err != nil {
+	if err := r.feeds.fence(ctx, r.tx); err != nil {
 		return err
 	}
-	entries, err := r.pipeline.Entries(ctx, r.tx)
-	if err != nil {
+	if err := r.read(ctx); err != nil { // steps that touch no row have gone on meanwhile
 		return err
-	}
-	for i := range r.Feeds { // steps that touch no row have gone on meanwhile
-		w := &r.Feeds[i]
-		since, err := w.table.Ref().Since(ctx, r.tx, r.day.Date())
-		if err := cmp.Or(err, canRewind(w.Name, entries[w.Name], r.day)); err != nil {
-			return err
-		}
-		w.Changed, w.Mark = since.Changed, since.Mark
 	}
 	return r.readPositions(ctx, r.tx)
 }
 
 // Commit follows Undo.
-func (r *Rewind) Commit(ctx context.Context, replay Replay) error {
-	for _, w := range r.Feeds {
+func (r *Rewind) Commit(ctx context.Context, replays map[catalog.Branch]Replay) error {
+	day := r.day.Date()
+	for _, w := range r.Histories {
 		w.table.Save(r.tx)
-		w.table.Ref().ForgetDays(r.tx, r.day.Date())
-		w.feed.RewindGaps(r.tx, r.day.Date())
-		behind, goesBack := replay.Feeds[w.Name]
-		if goesBack {
-			w.feed.MarkIncompleteFrom(r.tx, r.day.Date())
+		w.table.Ref().ForgetDays(r.tx, day)
+		var shards []*catalog.Feed
+		for _, f := range w.Feeds {
+			if f.Binding != nil {
+				shards = append(shards, &f.Feed)
+			}
+			behind, goesBack := replays[f.Branch].Feeds[f.Name]
+			if goesBack || f.Binding == nil {
+				f.Ref.RewindGaps(r.tx, day)
+			}
+			switch {
+			case behind != nil: // no status from before its mark comes again
+				catalog.Feeds{f.Ref}.MarkIncompleteFrom(r.tx, f.FirstChanged)
+				catalog.Feeds{f.Ref}.SetBehind(r.tx, behind)
+			case goesBack:
+				catalog.Feeds{f.Ref}.MarkIncompleteFrom(r.tx, day)
+			}
 		}
-		if behind != nil {
-			w.feed.SetBehind(r.tx, behind)
-		}
+		catalog.SaveShards(r.tx, shards)
 	}
-	r.pipeline.StoreState(r.tx, 0, replay.State)
+	for branch, replay := range replays {
+		branch.StoreState(r.tx, 0, replay.State)
+	}
 	return r.tx.Commit(ctx)
 }
 
 // undo takes one history back.
-func (r *Rewind) undo(ctx context.Context, w Rewound) error {
-	tx, table, day := r.tx, w.table, r.day.Date()
+func (r *Rewind) undo(ctx context.Context, w *Rewound) error {
+	tx, table := r.tx, w.table
+	if err := table.Claim(ctx, tx); err != nil {
+		return err
+	}
 	sql := chain.NewRewind(table.Terms(), r.day)
 	tx.Queue(sql.Remove())
-	if w.earlier != nil {
-		if err := table.Restore(ctx, tx, *w.earlier, day); err != nil {
-			return err
-		}
+	restore := r.restoreColumns
+	if table.History().Merged() {
+		restore = r.restoreShards
+	}
+	if err := restore(ctx, w); err != nil {
+		return err
 	}
 	if table.History().Versioned() {
 		tx.Queue(sql.Reopen())
 		table.EnsureIndexes(tx)
-	} else {
-		table.Edit().Changes -= w.Removed
 	}
 	return tx.Settle(ctx)
+}
+
+func (r *Rewind) restoreColumns(ctx context.Context, w *Rewound) error {
+	if w.table.History().Appends() {
+		w.table.Edit().Changes -= w.Removed
+	}
+	stored := w.Feeds[0].earlier
+	if stored == nil {
+		return nil
+	}
+	earlier, err := chain.Decode(w.table.History().ID, stored)
+	if err != nil {
+		return err
+	}
+	return w.table.Restore(ctx, r.tx, earlier, r.day.Date())
+}
+
+func (r *Rewind) restoreShards(ctx context.Context, w *Rewound) error {
+	w.table.Ref().RewindAbsences(r.tx, w.table.History().Calendar().First(r.day))
+	for _, f := range w.Feeds {
+		if w.table.History().Appends() {
+			f.Changes -= f.removed
+		}
+		if f.earlier == nil {
+			continue
+		}
+		var earlier chain.Binding
+		if err := json.Unmarshal(f.earlier, &earlier); err != nil {
+			return err
+		}
+		if err := w.table.RestoreShard(ctx, r.tx, &f.Feed, &earlier, r.day.Date()); err != nil {
+			return err
+		}
+	}
+	return nil
 }

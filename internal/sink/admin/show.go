@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,12 +26,13 @@ type Chain struct {
 const showLockTimeout = time.Second
 
 // ReadChain reads the versions of the key whose columns hold the given values, as far as the role's grants and row
-// security allow.
+// security allow. In a merged history, those are all the shards' unless one is named.
 func ReadChain(
-	ctx context.Context, conn *pg.Conn, pipeline catalog.Pipeline, name change.FeedID, key []string,
+	ctx context.Context, conn *pg.Conn, branch catalog.Branch, name change.FeedID, shard string, key []string,
 ) (*Chain, error) {
 	tx := conn.Begin(pg.ReadCommitted)
-	history, err := pipeline.Outline(ctx, tx, name)
+	history, err := branch.HistoryOf(name).Outline(ctx, tx)
+	name = change.HistoryOf(name)
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +41,7 @@ func ReadChain(
 	}
 	schema := history.Schema
 	var keyColumns []string
-	for _, i := range schema.Key {
+	for _, i := range history.OwnKey() {
 		keyColumns = append(keyColumns, schema.Columns[i].Name)
 	}
 	keyNames := strings.Join(keyColumns, " ")
@@ -48,6 +50,9 @@ func ReadChain(
 			name, len(keyColumns), keyNames, len(key))
 	}
 
+	if shard != "" {
+		key = append(slices.Clip(key), shard)
+	}
 	terms := chain.NewTerms(*history, tx.Version())
 	if err := checkGrants(ctx, tx, terms); err != nil {
 		return nil, err

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"cdcd/internal/chain"
+	"cdcd/internal/change"
 	"cdcd/internal/sink/pg"
 )
 
@@ -35,7 +36,8 @@ func (b BrokenChains) Error() string {
 // rows, and of the versions added.
 func (m *Import) Adopt(ctx context.Context, z Zipper) (rows, added int64, err error) {
 	if calendar := m.table.History().Calendar(); !calendar.Dated() {
-		return 0, 0, fmt.Errorf("%s has %s grain, and only days and months can be adopted", m.feed.Name, calendar.Grain)
+		return 0, 0, fmt.Errorf("%s has %s grain, and only days and months can be adopted",
+			change.HistoryOf(m.feed.Name), calendar.Grain)
 	}
 	in := m.NewInput(z.Given)
 	if err := in.selectZipper(ctx, z); err != nil {
@@ -53,15 +55,18 @@ func (m *Import) Adopt(ctx context.Context, z Zipper) (rows, added int64, err er
 	if first == "" {
 		return 0, 0, fmt.Errorf("no version begins before %s, where the live history does", live)
 	}
-	from, err := m.period(first)
-	if err != nil {
+	if _, err := m.period(first); err != nil {
 		return 0, 0, err
 	}
 	for _, end := range ends {
-		m.table.EnsureMonthFor(in.tx, chain.ParseDay(end))
+		if err := m.table.EnsureMonthFor(ctx, in.tx, chain.ParseDay(end)); err != nil {
+			return 0, 0, err
+		}
 	}
-	m.table.Edit().NoteImport(chain.ImportedDays{First: first, Next: live})
-	added, err = m.mergeRange(ctx, in, from, chain.ParseDay(live), false)
+	run := chain.ImportedDays{First: first, Next: live}
+	in.sql.Alone = m.shards.Name != "" && m.table.History().Imported != nil
+	m.table.Edit().NoteImport(run)
+	added, err = m.mergeRange(ctx, in, run, chain.ParseDay(live), false)
 	return rows, added, err
 }
 

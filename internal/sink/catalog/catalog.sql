@@ -5,9 +5,22 @@ GRANT USAGE ON SCHEMA cdcd TO PUBLIC;
 CREATE TABLE cdcd.format (version integer NOT NULL);
 INSERT INTO cdcd.format VALUES (2);
 
--- The checkpoint of one applier. A pipeline has one lane, or one for each Kafka partition.
+-- A source that a pipeline has, or had. Its name is empty under "source:".
+CREATE TABLE cdcd.source (
+    pipeline   text,
+    name       text,
+    -- The part of the pipeline that follows it, once that is known, and how many lanes that has. See Branch.
+    branch     text UNIQUE,
+    lanes      integer NOT NULL DEFAULT 1,
+    configured boolean NOT NULL DEFAULT true,
+    -- A Merge for each target of the merged entries that take tables from it.
+    merges     jsonb NOT NULL DEFAULT '{}',
+    PRIMARY KEY (pipeline, name)
+);
+
+-- The checkpoint of one applier. A branch has one lane, or one for each Kafka partition.
 CREATE TABLE cdcd.lane (
-    pipeline    text,
+    branch      text,
     lane        integer,
     -- See RaiseFence.
     fence_token bigint NOT NULL DEFAULT 0,
@@ -17,22 +30,24 @@ CREATE TABLE cdcd.lane (
     lag         interval,
     expires     timestamptz,
     written     timestamptz,
-    PRIMARY KEY (pipeline, lane)
+    -- The latest of each entry in change.Batch.Listed.
+    listed      jsonb NOT NULL DEFAULT '{}',
+    PRIMARY KEY (branch, lane)
 ) WITH (fillfactor = 20);
 
 -- What capture needs in order to resume.
 CREATE TABLE cdcd.state (
-    pipeline text,
+    branch   text,
     lane     integer,
     key      text,
     value    bytea NOT NULL,
-    PRIMARY KEY (pipeline, lane, key)
+    PRIMARY KEY (branch, lane, key)
 ) WITH (fillfactor = 50);
 
 -- A feed: one writer of a history.
 CREATE TABLE cdcd.target (
     id               integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    pipeline         text NOT NULL,
+    branch           text NOT NULL,
     name             text NOT NULL,
     lane             integer NOT NULL,
     -- Its status, as capture last reported it.
@@ -64,12 +79,21 @@ CREATE TABLE cdcd.target (
     -- Set while it is behind its lane in Kafka: where it goes on, and from which day.
     behind_mark      jsonb,
     behind_day       date,
-    UNIQUE (pipeline, name)
+    -- See HistoryKey.
+    history_key      text NOT NULL,
+    -- For a shard: a change.Shard, a chain.Binding, the day of its first content, and its rows in append mode.
+    shard            text,
+    joins            date,
+    binding          jsonb,
+    began            date,
+    changes          bigint NOT NULL DEFAULT 0,
+    UNIQUE (branch, name)
 ) WITH (fillfactor = 50);
+CREATE INDEX ON cdcd.target (history_key);
 
 -- A table that cdcd keeps. It has the id of the feed that created it.
 CREATE TABLE cdcd.history (
-    id            integer PRIMARY KEY REFERENCES cdcd.target ON DELETE CASCADE,
+    id            integer PRIMARY KEY,
     history_table text,
     -- A chain.History, and those parts of it that SQL needs.
     layout        jsonb,
@@ -79,12 +103,20 @@ CREATE TABLE cdcd.history (
     -- Set if the last inspection found part of it gone.
     damaged       boolean NOT NULL DEFAULT false,
     -- What its users should know or do, while it is kept up to date all the same.
-    notice        text
+    notice        text,
+    history_key   text NOT NULL UNIQUE,
+    live_from     date,
+    -- The plain name of a merged history; NULL for any other.
+    merged_name   text,
+    -- It rises with each change of the layout, so that the other writers of a merged history notice.
+    revision      bigint NOT NULL DEFAULT 0,
+    -- The Order of the last step that dropped a merged history. Its row then stays, without a table.
+    forgotten     bigint NOT NULL DEFAULT 0
 ) WITH (fillfactor = 50);
 
--- The days on which a history's column had a name at the source.
+-- The days on which a history's column had a name in a feed's source table.
 CREATE TABLE cdcd.span (
-    target        integer NOT NULL REFERENCES cdcd.target,
+    target        integer NOT NULL,
     number        integer NOT NULL,
     source_column text NOT NULL,
     column_name   text NOT NULL,
@@ -106,7 +138,8 @@ CREATE TABLE cdcd.gap (
     PRIMARY KEY (target, first_day, last_day, reason)
 );
 
--- Each day on which a history changed: its tally, and what a rewind to it needs.
+-- Each day on which a history changed: its tally, and what a rewind to it needs. In a merged history, each applier
+-- keeps the tally and the mark of all its shards under one of them.
 CREATE TABLE cdcd.day (
     target integer REFERENCES cdcd.target,
     day    date,
@@ -114,7 +147,7 @@ CREATE TABLE cdcd.day (
     closed bigint NOT NULL DEFAULT 0,
     -- A point in Kafka before the day's first step.
     mark   jsonb,
-    -- The layout before the day, if the day changed it.
+    -- The layout, or a shard's binding, before the day, if the day changed it.
     layout jsonb,
     PRIMARY KEY (target, day)
 ) WITH (fillfactor = 70);
@@ -129,6 +162,25 @@ CREATE TABLE cdcd.scrutiny (
     -- How often it has gone from checked to contradicted, and by how many rows in all.
     episodes       bigint NOT NULL DEFAULT 0,
     contradictions bigint NOT NULL DEFAULT 0
+);
+
+-- The periods in which a shard lacked a column that its versions may have a value for. Those of a day or a month
+-- begin at midnight UTC. The views and functions beside a merged history read this with their caller's rights.
+CREATE TABLE cdcd.absence (
+    history integer,
+    number  integer,
+    shard   text COLLATE "C",
+    periods tstzmultirange NOT NULL,
+    PRIMARY KEY (history, number, shard)
+);
+GRANT SELECT ON cdcd.absence TO PUBLIC;
+
+-- The days that have been imported into a merged history for one shard or, under the empty name, for all.
+CREATE TABLE cdcd.imported (
+    history integer,
+    shard   text,
+    days    datemultirange NOT NULL,
+    PRIMARY KEY (history, shard)
 );
 
 -- The steps of the snapshots that are packed. See chain.Snapshot.

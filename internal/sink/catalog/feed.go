@@ -4,7 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"time"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
 
 	"cdcd/internal/chain"
 	"cdcd/internal/chain/quote"
@@ -26,82 +29,156 @@ type Feed struct {
 	Parked bool
 	// Snapshot is the one that is being collected, if any.
 	Snapshot *chain.Snapshot
+	// HistoryKey is that of its history.
+	HistoryKey HistoryKey
+	Shard
+}
+
+// Afresh returns what is left of a feed once it has been reset, and has another id.
+func (f *Feed) Afresh(ref FeedRef) Feed {
+	return Feed{Ref: ref, Name: f.Name, Lane: f.Lane, Parked: f.Parked, HistoryKey: f.HistoryKey}
+}
+
+// Shard is what is stored of a feed that writes a merged history.
+type Shard struct {
+	// ShardName and Joins are those of its change.Shard.
+	ShardName, Joins string
+	// Binding is nil until the history has its definition.
+	Binding *chain.Binding
+	// Began is the day of its first content, or empty.
+	Began string
+	// Changes counts its rows in append mode.
+	Changes int64
 }
 
 // Entry is a feed and the history that it writes.
 type Entry struct {
-	Feed    Feed
-	History chain.History
-	// Damaged and Notice are what the history's last inspection found.
-	Damaged bool
-	Notice  string
+	Feed Feed
+	History
 }
 
-const entriesSQL = `
+const feedsSQL = `
 	SELECT id, name, lane, state, coalesce(to_char(complete_through, 'YYYY-MM-DD'), ''), ticket IS NOT NULL, snapshot,
-		layout, coalesce(damaged, false), coalesce(notice, '')
-	FROM cdcd.target LEFT JOIN cdcd.history USING (id)
-	WHERE pipeline = $1 AND ($2::text[] IS NULL OR name = ANY ($2))`
+		history_key, coalesce(shard, ''), coalesce(joins::text, ''), binding, coalesce(began::text, ''), changes
+	FROM cdcd.target
+	WHERE branch = $1 AND ($2::text[] IS NULL OR name IN (SELECT unnest($2)))`
 
-// Entries returns the feeds that have some names, or all of the pipeline's.
-func (p Pipeline) Entries(ctx context.Context, tx *pg.Tx, names ...change.FeedID) (map[change.FeedID]*Entry, error) {
-	rows, err := pg.Query[struct {
-		Feed
-		Layout  []byte
-		Damaged bool
-		Notice  string
-	}](ctx, tx, entriesSQL, p, names)
+// Entries returns the feeds that have some names, or all of the branch's.
+func (b Branch) Entries(ctx context.Context, tx *pg.Tx, names ...change.FeedID) (map[change.FeedID]*Entry, error) {
+	feeds, err := pg.Query[Feed](ctx, tx, feedsSQL, b, names)
 	if err != nil {
 		return nil, err
 	}
+	var keys []HistoryKey
+	for _, feed := range feeds {
+		keys = append(keys, feed.HistoryKey)
+	}
+	histories, err := readHistories(ctx, tx, slices.Compact(keys))
 	entries := map[change.FeedID]*Entry{}
-	for _, row := range rows {
-		history, err := chain.Decode(int(row.Ref), row.Layout)
-		if err != nil {
-			return nil, err
-		}
-		entries[row.Name] = &Entry{Feed: row.Feed, History: history, Damaged: row.Damaged, Notice: row.Notice}
+	for _, feed := range feeds {
+		entries[feed.Name] = &Entry{Feed: feed, History: histories[feed.HistoryKey]}
 	}
-	return entries, nil
+	return entries, err
 }
 
-// AddFeed enters a feed in a lane. Its history is yet to be created.
-func (p Pipeline) AddFeed(ctx context.Context, tx *pg.Tx, name change.FeedID, lane int) (*Entry, error) {
-	added, err := tx.Exec(ctx, fmt.Sprintf(`INSERT INTO cdcd.target (pipeline, name, lane) VALUES (%s, %s, %d)
-		ON CONFLICT (pipeline, name) DO UPDATE SET lane = excluded.lane RETURNING id`, p.literal(), quote.Text(name), lane))
-	if err != nil {
-		return nil, err
+// AddFeeds enters new feeds in a lane. Their histories count as yet to be created.
+func (b Branch) AddFeeds(ctx context.Context, tx *pg.Tx, names []change.FeedID, lane int) ([]*Entry, error) {
+	var keys []HistoryKey
+	for _, name := range names {
+		keys = append(keys, b.HistoryOf(name))
 	}
-	id := int(added.Int(0))
-	return &Entry{Feed: Feed{Ref: FeedRef(id), Name: name, Lane: lane}, History: chain.History{ID: id}}, nil
+	added, err := pg.Query[struct {
+		Ref  FeedRef
+		Name change.FeedID
+	}](ctx, tx, `INSERT INTO cdcd.target (branch, lane, name, history_key) SELECT $1, $2, * FROM unnest($3::text[], $4::text[])
+		ON CONFLICT (branch, name) DO UPDATE SET lane = excluded.lane RETURNING id, name`, b, lane, names, keys)
+	var entries []*Entry
+	for _, row := range added {
+		feed := Feed{Ref: row.Ref, Name: row.Name, Lane: lane, HistoryKey: b.HistoryOf(row.Name)}
+		entries = append(entries, &Entry{Feed: feed})
+	}
+	return entries, err
 }
 
-// SetSource names the source table of a feed that was parked before its first status.
-func (p Pipeline) SetSource(tx *pg.Tx, name change.FeedID, source string) {
-	tx.Defer(fmt.Sprintf("UPDATE cdcd.target SET source_table = %s WHERE (pipeline, name) = (%s, %s) "+
-		"AND source_table IS NULL", quote.Text(source), p.literal(), quote.Text(name)))
+// Introduce names the source table of a feed that was parked before its first status.
+func (f FeedRef) Introduce(tx *pg.Tx, s *change.Status) {
+	tx.Defer(fmt.Sprintf(`UPDATE cdcd.target SET source_table = %s, shard = %s, joins = %s
+		WHERE id = %d AND (source_table IS NULL OR shard IS NULL AND %[2]s IS NOT NULL)`,
+		quote.Text(s.Source), quote.TextOrNull(s.Shard.Name), quote.TextOrNull(s.Shard.Joins), f))
+}
+
+// Feeds is some feeds, whose rows one statement changes together. A history may have thousands.
+type Feeds []FeedRef
+
+func (all Feeds) String() string {
+	ids := make([]string, len(all))
+	for i, ref := range all {
+		ids[i] = strconv.Itoa(int(ref))
+	}
+	return "'{" + strings.Join(ids, ",") + "}'::int[]"
+}
+
+func (all Feeds) update(tx *pg.Tx, assignments string, values ...any) {
+	if len(all) > 0 {
+		tx.Defer(fmt.Sprintf("UPDATE cdcd.target SET %s WHERE id = ANY (%s)", fmt.Sprintf(assignments, values...), all))
+	}
 }
 
 func (f FeedRef) update(tx *pg.Tx, assignments string, values ...any) {
-	tx.Defer(fmt.Sprintf("UPDATE cdcd.target SET %s WHERE id = %d", fmt.Sprintf(assignments, values...), f))
+	Feeds{f}.update(tx, assignments, values...)
 }
 
 // SetLane notes which lane applies the feed.
 func (f FeedRef) SetLane(tx *pg.Tx, lane int) { f.update(tx, "lane = %d", lane) }
 
-// SetStatus stores what capture reports.
-func (f FeedRef) SetStatus(tx *pg.Tx, s *change.Status) {
-	instant := func(unix int64) string {
-		if unix == 0 {
-			return "NULL"
-		}
-		return quote.Instant(time.Unix(unix, 0))
+// statusRow is a status as setStatusesSQL takes it.
+type statusRow struct {
+	ID FeedRef
+	change.Status
+}
+
+const setStatusesSQL = `
+	UPDATE cdcd.target SET source_table = "Source", state = "State", reason = "Reason",
+		shard = "Shard" ->> 'Name', joins = ("Shard" ->> 'Joins')::date, complete_through = "Complete",
+		unconfigured = "Unconfigured" IS TRUE, created = "Created" IS TRUE, waits = "Waits" IS TRUE,
+		rows_read = coalesce("Read", 0), rows_estimate = coalesce("Estimate", 0), read_began = to_timestamp("Began"),
+		own_time = to_timestamp("At"), own_expires = to_timestamp("Expires")
+	FROM json_to_recordset(%s) s ("ID" int, "Source" text, "State" text, "Reason" text, "Shard" json, "Complete" date,
+		"Unconfigured" bool, "Created" bool, "Waits" bool, "Read" bigint, "Estimate" bigint, "Began" bigint,
+		"At" bigint, "Expires" bigint)
+	WHERE id = ANY (ARRAY["ID"])`
+
+// SetStatuses stores what capture reports.
+func SetStatuses(tx *pg.Tx, statuses map[FeedRef]*change.Status) {
+	var rows []statusRow
+	for _, ref := range slices.Sorted(maps.Keys(statuses)) {
+		rows = append(rows, statusRow{ref, *statuses[ref]})
 	}
-	f.update(tx, `source_table = %s, state = %s, reason = %s, unconfigured = %t, complete_through = %s, created = %t,
-		rows_read = %d, rows_estimate = %d, read_began = %s, waits = %t, own_time = %s, own_expires = %s`,
-		quote.Text(s.Source), quote.Text(s.State), quote.TextOrNull(s.Reason), s.Unconfigured,
-		quote.TextOrNull(s.Complete), s.Created, s.Read, s.Estimate, instant(s.Began),
-		s.Waits, instant(s.At), instant(s.Expires))
+	if rows != nil {
+		tx.Defer(fmt.Sprintf(setStatusesSQL, jsonLiteral(rows)))
+	}
+}
+
+const saveShardsSQL = `
+	UPDATE cdcd.target SET shard = "ShardName", joins = nullif("Joins", '')::date, binding = "Binding",
+		began = nullif("Began", '')::date, changes = "Changes"
+	FROM json_to_recordset(%s) s ("ID" int, "ShardName" text, "Joins" text, "Binding" jsonb, "Began" text,
+		"Changes" bigint)
+	WHERE id = ANY (ARRAY["ID"])`
+
+// SaveShards stores what some feeds have in their Shard.
+func SaveShards(tx *pg.Tx, feeds []*Feed) {
+	type row struct {
+		ID FeedRef
+		Shard
+	}
+	var rows []row
+	for _, feed := range feeds {
+		rows = append(rows, row{feed.Ref, feed.Shard})
+	}
+	if rows != nil {
+		tx.Defer(fmt.Sprintf(saveShardsSQL, jsonLiteral(rows)))
+	}
 }
 
 // SetSnapshot stores the snapshot that is being collected, or with nil that there is none.
@@ -114,8 +191,8 @@ func (f FeedRef) SetSnapshot(tx *pg.Tx, snapshot *chain.Snapshot) {
 }
 
 // MarkIncompleteFrom takes back that a day and those after it are complete.
-func (f FeedRef) MarkIncompleteFrom(tx *pg.Tx, day string) {
-	f.update(tx, "complete_through = least(complete_through, '%s'::date - 1)", day)
+func (all Feeds) MarkIncompleteFrom(tx *pg.Tx, day string) {
+	all.update(tx, "complete_through = least(complete_through, '%s'::date - 1)", day)
 }
 
 const resetSQL = `
@@ -124,13 +201,15 @@ const resetSQL = `
 	DELETE FROM cdcd.day WHERE target = %[1]d;
 	DELETE FROM cdcd.scrutiny WHERE target = %[1]d;
 	DELETE FROM cdcd.piece WHERE target = %[1]d;
-	DELETE FROM cdcd.history WHERE id = %[1]d;
+	DELETE FROM cdcd.history WHERE id = %[1]d AND merged_name IS NULL;
 	UPDATE cdcd.target SET id = DEFAULT, source_table = NULL, state = DEFAULT, reason = NULL, unconfigured = false,
-		complete_through = NULL, created = false, waits = false, own_time = NULL, own_expires = NULL, snapshot = NULL
+		complete_through = NULL, created = false, waits = false, own_time = NULL, own_expires = NULL, snapshot = NULL,
+		shard = NULL, joins = NULL, binding = NULL, began = NULL, changes = 0
 	WHERE id = %[1]d
 	RETURNING id`
 
-// Reset removes all that the catalog says of the feed and its history. The row stays, unseen, since the feed may be
+// Reset removes all that the catalog says of the feed and, unless that is merged, of its history.
+// The row stays, unseen, since the feed may be
 // parked and have more steps to come. It gets a new id, in case a user has kept tables that are named after the old.
 func (f FeedRef) Reset(ctx context.Context, tx *pg.Tx) (FeedRef, error) {
 	reset, err := tx.Exec(ctx, fmt.Sprintf(resetSQL, f))

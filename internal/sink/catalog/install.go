@@ -100,7 +100,8 @@ const readerFactsSQL = `
 		string_agg('cdcd.' || relname, ', ' ORDER BY relname)
 			FILTER (WHERE relname <> 'format' AND NOT has_table_privilege(c.oid, 'SELECT'))
 	FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-	WHERE nspname = 'cdcd' AND relname IN ('format', 'reader', 'lane_status', 'feed_status', 'outline', 'tables', 'gaps')`
+	WHERE nspname = 'cdcd' AND relname IN (
+		'format', 'reader', 'lane_status', 'source_status', 'merged_status', 'feed_status', 'outline', 'tables', 'gaps')`
 
 // admitReader is Readable for a role that need not own the catalog. It names the grants that the role lacks.
 func admitReader(ctx context.Context, tx *pg.Tx) error {

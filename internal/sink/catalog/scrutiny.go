@@ -20,10 +20,12 @@ type Contradiction struct {
 	Episode int64
 }
 
-// BeginScrutiny counts a feed's first load, which makes a day complete, as its first check.
-func (f FeedRef) BeginScrutiny(tx *pg.Tx, complete string) {
-	tx.Defer(fmt.Sprintf("INSERT INTO cdcd.scrutiny VALUES (%d, %s::date + 1) ON CONFLICT DO NOTHING",
-		f, quote.Text(complete)))
+// BeginScrutiny counts the feeds' first loads, which have just made a day complete, as their first checks.
+func (all Feeds) BeginScrutiny(tx *pg.Tx) {
+	if len(all) > 0 {
+		tx.Defer(fmt.Sprintf(`INSERT INTO cdcd.scrutiny SELECT id, complete_through + 1 FROM cdcd.target
+			WHERE id = ANY (%s) AND complete_through IS NOT NULL ON CONFLICT DO NOTHING`, all))
+	}
 }
 
 const contradictSQL = `
@@ -44,9 +46,9 @@ func (f FeedRef) Contradict(ctx context.Context, tx *pg.Tx, loaded, day string, 
 }
 
 // Contradictions lists a lane's feeds that have been contradicted, and not checked since.
-func (p Pipeline) Contradictions(ctx context.Context, tx *pg.Tx, lane int) ([]Contradiction, error) {
+func (b Branch) Contradictions(ctx context.Context, tx *pg.Tx, lane int) ([]Contradiction, error) {
 	return pg.Query[Contradiction](ctx, tx, `SELECT name, episodes FROM cdcd.scrutiny JOIN cdcd.target ON id = target
-		WHERE (pipeline, lane) = ($1, $2) AND contradicted IS NOT NULL`, p, lane)
+		WHERE (branch, lane) = ($1, $2) AND contradicted IS NOT NULL`, b, lane)
 }
 
 // NoteChecked records that the feed agrees with its source on a day. If it had been contradicted, the days before
@@ -101,9 +103,9 @@ func (f FeedRef) RecordGap(tx *pg.Tx, gap change.Gap) {
 		f, first, quote.Text(gap.Last), quote.Text(gap.Reason)))
 }
 
-// ReplaceImportGaps lists the gaps that lie between imports, in place of those that did.
-func (f FeedRef) ReplaceImportGaps(tx *pg.Tx, gaps []change.Gap) {
-	tx.Defer(fmt.Sprintf("DELETE FROM cdcd.gap WHERE target = %d AND unimported", f))
+// ReplaceImportGaps lists the gaps that lie between imports, under one of the history's feeds, in place of those that did.
+func (h HistoryRef) ReplaceImportGaps(tx *pg.Tx, f FeedRef, gaps []change.Gap) {
+	tx.Defer(fmt.Sprintf("DELETE FROM cdcd.gap WHERE target IN (%s) AND unimported", h.feeds()))
 	for _, gap := range gaps {
 		tx.Defer(fmt.Sprintf(`INSERT INTO cdcd.gap (target, first_day, last_day, reason, unimported)
 			VALUES (%d, '%s', '%s', %s, true)`, f, gap.First, gap.Last, quote.Text(gap.Reason)))

@@ -11,14 +11,14 @@ import (
 
 const leaseTimeout = 15 * time.Second
 
-// Lease marks one process as a pipeline's leader. It is an advisory lock in a transaction that holds no snapshot,
+// Lease marks one process as a branch's leader. It is an advisory lock in a transaction that holds no snapshot,
 // so it goes the moment its holder dies, and within leaseTimeout if the holder hangs.
 type Lease struct{ tx *Tx }
 
 // TryLease returns the lease, or nil if another process has it. With force, it takes that one's place.
 // The connection can do nothing else while it holds the lease, and closing it gives the lease up.
-func (c *Conn) TryLease(ctx context.Context, pipeline string, force bool) (*Lease, error) {
-	lock := Lock{leaseClass, pipelineKey(pipeline)}
+func (c *Conn) TryLease(ctx context.Context, branch string, force bool) (*Lease, error) {
+	lock := Lock{leaseClass, branchKey(branch)}
 	tx := &Tx{conn: c}
 	tx.Defer("BEGIN ISOLATION LEVEL READ COMMITTED",
 		fmt.Sprint("SET LOCAL idle_in_transaction_session_timeout = ", leaseTimeout.Milliseconds()))
@@ -28,7 +28,7 @@ func (c *Conn) TryLease(ctx context.Context, pipeline string, force bool) (*Leas
 	if force {
 		tx.Queue(lock.Evict(), lock.Take())
 	}
-	taken, err := lock.try(ctx, tx, "pg_try_advisory_xact_lock")
+	taken, err := lock.TryTake(ctx, tx)
 	switch {
 	case err != nil:
 		return nil, err

@@ -16,6 +16,7 @@ const (
 	writeClass
 	pipelinedClass
 	asideClass
+	layoutClass
 )
 
 var (
@@ -23,26 +24,38 @@ var (
 	InstallLock = Lock{installClass, 0}
 	// SchemaLock is held while a schema for histories is created.
 	SchemaLock = Lock{installClass, 1}
+	// SourcesLock is held while a pipeline's sources are entered.
+	SourcesLock = Lock{installClass, 2}
 )
 
 // WriteLock is shared by the transactions that write a lane. It excludes nobody, and only shows who they are.
-// The keys of a pipeline's lanes follow one another.
-func WriteLock(pipeline string, lane int) Lock { return Lock{writeClass, pipelineKey(pipeline) + lane} }
+// The keys of a branch's lanes follow one another.
+func WriteLock(branch string, lane int) Lock { return Lock{writeClass, branchKey(branch) + lane} }
 
-// PipelinedLock is shared by a pipeline's transactions that have begun before their turn.
-func PipelinedLock(pipeline string) Lock { return Lock{pipelinedClass, pipelineKey(pipeline)} }
+// PipelinedLock is shared by a branch's transactions that have begun before their turn.
+func PipelinedLock(branch string) Lock { return Lock{pipelinedClass, branchKey(branch)} }
 
 // AsideLock is held by a transaction that retries a parked feed, given the feed's id.
 func AsideLock(feed int) Lock { return Lock{asideClass, feed} }
 
-// pipelineKey leaves the low bits to the lane.
-func pipelineKey(pipeline string) int { return int(crc32.ChecksumIEEE([]byte(pipeline))>>7) << 6 }
+// LayoutLock is held by a transaction that changes the description of a merged history, given the history's key.
+func LayoutLock(history string) Lock {
+	return Lock{layoutClass, int(crc32.ChecksumIEEE([]byte(history)) >> 1)}
+}
+
+// branchKey leaves the low bits to the lane.
+func branchKey(branch string) int { return int(crc32.ChecksumIEEE([]byte(branch))>>7) << 6 }
 
 // Take returns the statement that waits for the lock.
 func (l Lock) Take() string { return l.call("pg_advisory_xact_lock") }
 
 // Share returns the statement that waits for a share of it.
 func (l Lock) Share() string { return l.call("pg_advisory_xact_lock_shared") }
+
+// TryTake takes the lock if that needs no waiting.
+func (l Lock) TryTake(ctx context.Context, tx *Tx) (bool, error) {
+	return l.try(ctx, tx, "pg_try_advisory_xact_lock")
+}
 
 // TryShare takes a share of the lock if that needs no waiting.
 func (l Lock) TryShare(ctx context.Context, tx *Tx) (bool, error) {
@@ -74,8 +87,8 @@ func EvictAsides(ids string) string {
 }
 
 // IsBeingWritten is the condition that another session writes the lane that an expression gives.
-func IsBeingWritten(pipeline, lane string) string {
-	return "EXISTS (SELECT " + holders(writeClass, fmt.Sprintf("%d + %s", pipelineKey(pipeline), lane)) + ")"
+func IsBeingWritten(branch, lane string) string {
+	return "EXISTS (SELECT " + holders(writeClass, fmt.Sprintf("%d + %s", branchKey(branch), lane)) + ")"
 }
 
 // holders picks the other sessions of this database that hold a lock.

@@ -127,6 +127,15 @@ func (r Result) Texts() (texts []string) {
 	return texts
 }
 
+// Counts returns the second column of every row, as a number, by the first.
+func (r Result) Counts() map[string]int64 {
+	counts := map[string]int64{}
+	for _, row := range r.Rows {
+		counts[string(row[0])], _ = strconv.ParseInt(string(row[1]), 10, 64) // NULL is 0
+	}
+	return counts
+}
+
 // Exec runs the queue and some more statements in one round trip, and returns the result of the last.
 func (tx *Tx) Exec(ctx context.Context, statements ...string) (Result, error) {
 	message := tx.message(statements...)
@@ -217,6 +226,12 @@ func (tx *Tx) Rollback(ctx context.Context) error {
 		return nil
 	}
 	return tx.Run(ctx, "ROLLBACK")
+}
+
+// RollbackTo drops the queue, undoes all since a savepoint that has been sent, and releases that.
+func (tx *Tx) RollbackTo(ctx context.Context, savepoint string) error {
+	tx.dropQueue()
+	return tx.Run(ctx, "ROLLBACK TO "+savepoint, "RELEASE "+savepoint)
 }
 
 // Restart rolls back and begins again, in one message, so that a pooler cannot give the connection away in between.
