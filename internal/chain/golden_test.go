@@ -16,6 +16,8 @@ import (
 
 var update = flag.Bool("update", false, "write the golden files in testdata")
 
+const exampleShard = "east/shop_1.users_0"
+
 // example is a history whose statements have a golden file.
 type example struct {
 	name    string
@@ -45,7 +47,13 @@ func examples(t *testing.T) []example {
 	current.Options.Mode, current.Options.Names = change.ModeCurrent, change.Names{}
 	log := usersSchema()
 	log.Options.Mode, log.Options.Names, log.Options.Where = change.ModeAppend, change.Names{}, "id > 0"
+	sharded := usersSchema()
+	sharded.Options.Names.Shard, sharded.Options.Where = "shard", "id > 0"
+	shardedLog := *log
+	shardedLog.Options.Names.Shard = "shard"
 	return []example{
+		{"merged", newMerged(t, sharded), 18},
+		{"merged-append", newMerged(t, &shardedLog), 18},
 		{"daily", newHistory(t, plain), 18},
 		{"hourly-with-every-option", aged, 15},
 		{"current", newHistory(t, current), 18},
@@ -96,7 +104,7 @@ func TestWrongNamesPanic(t *testing.T) {
 }
 
 func TestUsersTextStaysText(t *testing.T) {
-	rendered := examples(t)[1].render()
+	rendered := examples(t)[3].render()
 	require.Contains(t, rendered, "WHERE (name <> '{{.Open}}' -- as the user wrote it\n)")
 	require.Contains(t, rendered, `"{{.Table}}" jsonb`)
 	require.NotRegexp(t, regexp.MustCompile(`<no value>|%!`), rendered)
@@ -119,13 +127,19 @@ func (e example) render() string {
 	t := NewTerms(h, e.version)
 
 	if h.Appends() {
-		s.add("Changes", Append{t, period}.Changes())
-		s.add("First load", Append{t, period}.Load("snapshot"))
+		appending := Append{t, period, map[string]int64{exampleShard: 7}}
+		s.add("Changes", appending.Changes())
+		s.add("First load", appending.Load("snapshot"))
 	} else {
 		s.addMerge(t, period)
 		s.addCascade(t)
-		s.addSnapshot(t, NewSnapshot(unloaded.History, h.Internal("read"), h.Schema, h.Schema.Options.Where != ""), period)
-		s.add("Verify", Checks{t}.Differences("pg_temp.source", 100))
+		snapshot := NewSnapshot(unloaded.History, h.Internal("read"), h.Schema, h.Schema.Options.Where != "")
+		if h.Merged() {
+			snapshot.Schema, snapshot.Shard = h.Variants[0].Schema, exampleShard
+			s.addShard(t, period)
+		}
+		s.addSnapshot(t, snapshot, period)
+		s.add("Verify", Checks{t}.Differences(snapshot, 100))
 	}
 	if h.Mode() != change.ModeCurrent {
 		rewind := NewRewind(t, ParseDay("2026-03-01"))
@@ -133,7 +147,9 @@ func (e example) render() string {
 		s.add("A month", DDL{t}.CreateMonth(h.Months[0]))
 	}
 	s.add("The table", append([]string{DDL{t}.CreateTable()}, DDL{t}.Reindex(reindexing)...)...)
-	s.addEvolution(t)
+	if !h.Merged() {
+		s.addEvolution(t)
+	}
 	if h.Versioned() {
 		s.add("Rewind: reopening", NewRewind(t, ParseDay("2026-03-01")).Reopen())
 		s.add("Dropping what is beside it", DDL{t}.DropViews(), DDL{t}.DropQueries())
@@ -174,6 +190,15 @@ func (s *script) addMerge(t *Terms, period change.Period) {
 	}
 }
 
+func (s *script) addShard(t *Terms, period change.Period) {
+	rows, staging := ShardRows{NewMerge(t, period), exampleShard}, NewStaging(t)
+	values := []Value{{t.History.LiveColumn(1), new("it's new")}}
+	s.add("One shard", rows.Count(1000), rows.Fill(values), rows.StageFilled(values), rows.Remove())
+	s.add("Small shards together", "COPY "+staging.LoadTarget(), staging.CutToSlice())
+	_, countAll := Checks{t}.CountAll()
+	s.add("Counting shards", countAll, Checks{t}.KeysInSeveralShards(), NewRewind(t, ParseDay("2026-03-01")).CountByShard())
+}
+
 func (s *script) addCascade(t *Terms) {
 	link := change.Link{From: []int{1}, To: []int{0}, OnUpdate: change.Cascade}
 	first := Patching{t, FirstPass(&change.Patch{Match: []int{1}, Set: []int{1}, Caseless: true})}
@@ -196,7 +221,7 @@ func (s *script) addEvolution(t *Terms) {
 	const day = "2026-03-01"
 	renamed, plan := Evolve(*t.History, edited(t.History.Schema, rename("name", "title")), day)
 	ddl := DDL{NewTerms(renamed, t.PostgresMajor)}
-	s.add("A renamed column", ddl.RenameRawValues(plan), ddl.Alter(plan, nil))
+	s.add("A renamed column", RenameRawValues(ddl.Table, plan.RawKeys), ddl.Alter(plan, nil))
 
 	schema := edited(t.History.Schema, retype("id", change.Bigint), retype("name", change.Bytea), add("note", change.Text))
 	next, plan := Evolve(*t.History, schema, day)
@@ -207,7 +232,11 @@ func (s *script) addEvolution(t *Terms) {
 }
 
 func (s *script) addImport(t *Terms) {
-	in, from := Input{t, []int{0, 1}}, Relation{Name: "old.users", Columns: []string{"id", "name"}}
+	in, from := Input{Terms: t, Given: []int{0, 1}}, Relation{Name: "old.users", Columns: []string{"id", "name"}}
+	if t.History.Merged() {
+		in.Shard, in.Alone = exampleShard, true
+		s.add("An import's shards", in.ListShards(), in.CountPresent())
+	}
 	first, next := t.Calendar.First(ParseDay("2026-01-05")), t.Calendar.First(ParseDay("2026-01-15"))
 	s.add("An import's input", in.Create(), in.Copy(),
 		ListDays(from.Name, "dt"), in.Select(from, "dt", []string{"20260105"}),

@@ -11,7 +11,8 @@ WHERE op NOT IN (0, 1, 2) OR EXISTS (SELECT FROM (SELECT s.c1 AS "id", s.c2 AS "
 
 -- First load
 INSERT INTO cdcd.t1_202603 ("id", "name", "balance", raw_values, "op", "committed_at", "change_no")
-SELECT s.c1, s.c2, s.c3, s.raw_values, 'load', '2026-02-28 16:00:00+00'::timestamptz, 0 + row_number() OVER ()
+SELECT s.c1, s.c2, s.c3, s.raw_values, 'load', '2026-02-28 16:00:00+00'::timestamptz,
+    0 + row_number() OVER ()
 FROM snapshot s;
 
 -- Rewind

@@ -149,7 +149,7 @@ WITH found AS (
         concat_ws(', ', coalesce(o."id", s.c1)) AS key,
         coalesce(md5((o.*)::text), '') AS version
     FROM "app"."users_his" o
-    FULL JOIN pg_temp.source s ON o."id" = s.c1
+    FULL JOIN cdcd.t1_read s ON o."id" = s.c1
     WHERE o."id" IS NULL OR s.c1 IS NULL OR (o."balance" IS DISTINCT FROM s.c3 OR o."name" IS DISTINCT FROM s.c2 OR o.raw_values IS DISTINCT FROM s.raw_values)),
 numbered AS (
     SELECT *, count(*) OVER (PARTITION BY kind) AS total, row_number() OVER (PARTITION BY kind ORDER BY key) AS n

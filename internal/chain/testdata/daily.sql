@@ -210,7 +210,7 @@ WITH found AS (
         concat_ws(', ', coalesce(o."id", s.c1)) AS key,
         coalesce(md5((o.*)::text), '') AS version
     FROM cdcd.t1_open o
-    FULL JOIN pg_temp.source s ON o."id" = s.c1
+    FULL JOIN cdcd.t1_read s ON o."id" = s.c1
     WHERE o."id" IS NULL OR s.c1 IS NULL OR (o."balance" IS DISTINCT FROM s.c3 OR o."name" IS DISTINCT FROM s.c2 OR o.raw_values IS DISTINCT FROM s.raw_values)),
 numbered AS (
     SELECT *, count(*) OVER (PARTITION BY kind) AS total, row_number() OVER (PARTITION BY kind ORDER BY key) AS n
@@ -317,7 +317,7 @@ CREATE TYPE "app"."users_change" AS (
     "is_current" boolean,
     raw_values jsonb);
 CREATE VIEW "app"."users_current" WITH (security_invoker = false) AS
-SELECT "id", "name", "balance", "valid_from", "valid_to", "is_current", "raw_values" FROM "app"."users_his" WHERE "valid_to" >= '9999-12-31'::date;
+SELECT "id", "name", "balance", "valid_from", "valid_to", "is_current", "raw_values" FROM "app"."users_his" o WHERE "valid_to" >= '9999-12-31'::date;
 CREATE VIEW "app"."users_recent" WITH (security_invoker = false) AS
 SELECT * FROM "app"."users_his" h WHERE h."valid_to" > ((SELECT complete_through + 1 - 90 FROM cdcd.bounds WHERE target = 1) + 1);
 CREATE FUNCTION "app"."users_as_of"(day date) RETURNS SETOF "app"."users_his"

@@ -215,7 +215,7 @@ WITH found AS (
         concat_ws(', ', coalesce(o."id", s.c1), coalesce(o."name", s.c2)) AS key,
         coalesce(md5((o.*)::text), '') AS version
     FROM cdcd.t1_open o
-    FULL JOIN pg_temp.source s ON o."id" = s.c1 AND o."name" = s.c2
+    FULL JOIN cdcd.t1_read s ON o."id" = s.c1 AND o."name" = s.c2
     WHERE o."id" IS NULL OR s.c1 IS NULL OR (o."{{.Table}}"::text IS DISTINCT FROM s.c4::text OR nullif(o.raw_values - ARRAY[E'seen', E'balance (3, dropped 2026-02-01)'], jsonb_build_object()) IS DISTINCT FROM nullif(s.raw_values - ARRAY[E'seen', E'balance (3, dropped 2026-02-01)'], jsonb_build_object()))),
 numbered AS (
     SELECT *, count(*) OVER (PARTITION BY kind) AS total, row_number() OVER (PARTITION BY kind ORDER BY key) AS n
@@ -329,7 +329,7 @@ CREATE TYPE "app"."users_change" AS (
     "version_id" uuid,
     raw_values jsonb);
 CREATE VIEW "app"."users_current" WITH (security_invoker = false) AS
-SELECT "id", "name", CASE WHEN false THEN "balance" ELSE NULL::integer END AS "balance", "seen", "{{.Table}}", "valid_from", "valid_to", "is_current", "version_id", "raw_values" FROM "app"."users_his" WHERE "valid_to" >= '9999-12-31 00:00:00+00'::timestamptz;
+SELECT "id", "name", CASE WHEN false THEN "balance" ELSE NULL::integer END AS "balance", "seen", "{{.Table}}", "valid_from", "valid_to", "is_current", "version_id", "raw_values" FROM "app"."users_his" o WHERE "valid_to" >= '9999-12-31 00:00:00+00'::timestamptz;
 CREATE VIEW "app"."users_recent" WITH (security_invoker = false) AS
 SELECT * FROM "app"."users_his" h WHERE h."valid_to" >= least((((SELECT complete_through + 1 - 90 FROM cdcd.bounds WHERE target = 1) + 1 + 1)::timestamp - interval '1 microsecond') AT TIME ZONE E'Asia/Shanghai', (((SELECT complete_through + 1 - 90 FROM cdcd.bounds WHERE target = 1) + 1 + 1)::timestamp AT TIME ZONE E'Asia/Shanghai') - interval '1 microsecond');
 CREATE FUNCTION "app"."users_as_of"(day date) RETURNS SETOF "app"."users_his"

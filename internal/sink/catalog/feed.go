@@ -69,9 +69,9 @@ func (b Branch) Entries(ctx context.Context, tx *pg.Tx, names ...change.FeedID) 
 	if err != nil {
 		return nil, err
 	}
-	var keys []HistoryKey
+	var keys []string
 	for _, feed := range feeds {
-		keys = append(keys, feed.HistoryKey)
+		keys = append(keys, string(feed.HistoryKey))
 	}
 	histories, err := readHistories(ctx, tx, slices.Compact(keys))
 	entries := map[change.FeedID]*Entry{}
@@ -83,9 +83,9 @@ func (b Branch) Entries(ctx context.Context, tx *pg.Tx, names ...change.FeedID) 
 
 // AddFeeds enters new feeds in a lane. Their histories count as yet to be created.
 func (b Branch) AddFeeds(ctx context.Context, tx *pg.Tx, names []change.FeedID, lane int) ([]*Entry, error) {
-	var keys []HistoryKey
+	var keys []string
 	for _, name := range names {
-		keys = append(keys, b.HistoryOf(name))
+		keys = append(keys, string(b.HistoryOf(name)))
 	}
 	added, err := pg.Query[struct {
 		Ref  FeedRef

@@ -23,7 +23,7 @@ type History struct {
 	Revision, Forgotten int64
 }
 
-func readHistories(ctx context.Context, tx *pg.Tx, keys []HistoryKey) (map[HistoryKey]History, error) {
+func readHistories(ctx context.Context, tx *pg.Tx, keys []string) (map[HistoryKey]History, error) {
 	return queryHistories(ctx, tx, "history_key = ANY ($1::text[])", keys)
 }
 

@@ -20,7 +20,7 @@ func (k HistoryKey) Newer(ctx context.Context, tx *pg.Tx, revision int64) (*Hist
 	if err != nil || !differs {
 		return nil, err
 	}
-	found, err := readHistories(ctx, tx, []HistoryKey{k})
+	found, err := readHistories(ctx, tx, []string{string(k)})
 	return new(found[k]), err
 }
 
