@@ -21,11 +21,11 @@ groups:
         annotations:
           summary: "{{ $labels.pipeline }} is captured to Kafka, but no process applies it."
       - alert: CdcdTableStopped
-        expr: max by (pipeline, table) (cdcd_table_state{state="stopped"}) == 1
+        expr: max by (pipeline, source, table) (cdcd_table_state{state="stopped"}) == 1
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.table }} is stopped. cdcd status gives the cause and the fix."
+          summary: "{{ with $labels.source }}{{ . }}/{{ end }}{{ $labels.table }} is stopped. cdcd status gives the cause and the fix."
       # A process that starts while the sink is down cannot know the expiry, so the last one reported stands in.
       - alert: CdcdPositionExpiring
         expr: |
@@ -55,27 +55,27 @@ groups:
       # While the whole pipeline lags, one alert is enough.
       - alert: CdcdTableLagging
         expr: |
-          max by (pipeline, table) (
-            cdcd_table_lag_seconds and on (pipeline, table, target) cdcd_table_state{state="live"} == 1
+          max by (pipeline, source, table) (
+            cdcd_table_lag_seconds and on (pipeline, source, table, target) cdcd_table_state{state="live"} == 1
           ) > 300
           unless on (pipeline) cdcd_lag_seconds > 300
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.table }} is {{ $value | humanizeDuration }} behind the source. cdcd status gives the cause."
+          summary: "{{ with $labels.source }}{{ . }}/{{ end }}{{ $labels.table }} is {{ $value | humanizeDuration }} behind the source. cdcd status gives the cause."
       - alert: CdcdTableWaiting
-        expr: max by (pipeline, table) (cdcd_table_waiting) == 1
+        expr: max by (pipeline, source, table) (cdcd_table_waiting) == 1
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.table }} waits for another session. cdcd status names it."
+          summary: "{{ with $labels.source }}{{ . }}/{{ end }}{{ $labels.table }} waits for another session. cdcd status names it."
       - alert: CdcdContradicted
-        expr: max by (pipeline, table) (increase(cdcd_table_contradictions_total[1h])) > 0
+        expr: max by (pipeline, source, table) (increase(cdcd_table_contradictions_total[1h])) > 0
         labels: {severity: warning}
         annotations:
           summary: "The binlog contradicts the history of {{ $labels.table }}. Find what writes unlogged, or to the history."
       - alert: CdcdNewGap
-        expr: max by (pipeline, table) (delta(cdcd_table_gaps[1h])) > 0
+        expr: max by (pipeline, source, table) (delta(cdcd_table_gaps[1h])) > 0
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.table }} has new approximate days. See cdcd.gaps."
+          summary: "{{ with $labels.source }}{{ . }}/{{ end }}{{ $labels.table }} has new approximate days. See cdcd.gaps."

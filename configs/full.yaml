@@ -13,6 +13,8 @@ source:
   allow_binlog_filters: false     # true accepts binlog-do-db and binlog-ignore-db; see docs/requirements.md
   read_rate: 50MB/s               # the most that loads, re-reads and verify take together; no limit by default
 
+# For several servers, "sources:" takes the place of "source:". See shards.yaml, which also has from and skip.
+
 sink:
   # Any libpq URL. The PG* variables and ~/.pgpass fill in what it leaves out.
   url: postgres://cdcd@dw/warehouse?sslmode=verify-full
@@ -55,6 +57,7 @@ history:
     valid_to: end_date
     is_current: is_current
     version_id: user_sk           # a surrogate key, which exists only when named
+    shard: shard                  # in a merged history, the table that a row came from
 
 # The replay buffer. Without this block, no broker is needed.
 kafka:

@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -34,6 +35,9 @@ type bed struct {
 	config  object
 	zone    *time.Location
 	today   time.Time
+	// sourceName is that of the source under "sources:", and others holds a bed for each further one.
+	sourceName string
+	others     []*bed
 	// days holds the real tables at the end of each day so far.
 	days []day
 	// unjudged names, with spaces between, the tables of which no real snapshots are kept.
@@ -46,6 +50,8 @@ type bed struct {
 }
 
 var beds atomic.Int64
+
+var patience = flag.Duration("patience", 90*time.Second, "how long a test waits for a state")
 
 func newBed(t *testing.T) *bed { return bedOn(t, sharedSource(t), warehouse) }
 
@@ -60,19 +66,40 @@ func bedOn(t *testing.T, source *testbed.MySQL, pg *testbed.Postgres) *bed {
 	b := &bed{T: t, source: source, pg: pg, binary: binary, name: fmt.Sprintf("dw%d_%d", os.Getpid(), beds.Add(1)), dir: t.TempDir(), zone: must(time.LoadLocation("Asia/Shanghai"))}
 	b.sink = must(pg.Database(b.name))
 	b.config = object{"source": object{"url": source.URL()}, "sink": object{"url": b.sink}, "timezone": b.zone.String(), "tables": []any{"app.*"}}
-	b.setDay("2020-02-27")
-	b.session = must(source.Session())
+	b.open("2020-02-27")
 	t.Cleanup(func() {
-		b.session.Close()
 		_ = pg.Admin("DROP DATABASE " + b.name + " WITH (FORCE)")
 		if t.Failed() {
 			text := b.log.String()
 			t.Logf("cdcd wrote:\n%s", text[max(0, len(text)-4000):])
 		}
 	})
-	b.exec("DROP DATABASE IF EXISTS app", "CREATE DATABASE app CHARACTER SET utf8mb4", "USE app")
 	return b
 }
+
+// open gives the source its first day, and an empty database.
+func (b *bed) open(date string) {
+	b.setDay(date)
+	b.session = must(b.source.Session())
+	b.Cleanup(func() { b.session.Close() })
+	b.exec("DROP DATABASE IF EXISTS app", "CREATE DATABASE app CHARACTER SET utf8mb4", "USE app")
+}
+
+// addSource calls the first source east, and returns a bed for another of the pipeline. That only writes and judges.
+func (b *bed) addSource(name string, source *testbed.MySQL) *bed {
+	if b.sourceName == "" {
+		b.sourceName, b.config["sources"] = "east", object{"east": b.config["source"]}
+		delete(b.config, "source")
+	}
+	b.config["sources"].(object)[name] = object{"url": source.URL()}
+	other := &bed{T: b.T, source: source, sourceName: name, sink: b.sink, config: b.config, zone: b.zone}
+	other.open(b.date(0))
+	b.others = append(b.others, other)
+	return other
+}
+
+// all returns a bed for each source.
+func (b *bed) all() []*bed { return append([]*bed{b}, b.others...) }
 
 // setDay moves the clock to just after midnight or just before the next, in turn, so that a wrong zone shows.
 func (b *bed) setDay(date string) {
@@ -86,6 +113,9 @@ func (b *bed) date(offset int) string { return b.today.AddDate(0, 0, offset).For
 func (b *bed) nextDay() {
 	b.days = append(b.days, b.snapshot())
 	b.setDay(b.date(1))
+	for _, other := range b.others {
+		other.nextDay()
+	}
 }
 
 func (b *bed) exec(statements ...string) {
@@ -156,7 +186,7 @@ func (b *bed) await(sql, want string) {
 	b.Helper()
 	var got string
 	var err error
-	for deadline := time.Now().Add(90 * time.Second); time.Now().Before(deadline); time.Sleep(30 * time.Millisecond) {
+	for deadline := time.Now().Add(*patience); time.Now().Before(deadline); time.Sleep(30 * time.Millisecond) {
 		if got, err = b.try(sql); got == want && err == nil {
 			return
 		}
@@ -166,7 +196,7 @@ func (b *bed) await(sql, want string) {
 
 func (b *bed) eventually(what string, condition func() bool) {
 	b.Helper()
-	for deadline := time.Now().Add(90 * time.Second); !condition(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(*patience); !condition(); time.Sleep(20 * time.Millisecond) {
 		require.True(b, time.Now().Before(deadline), "still waiting until %s", what)
 	}
 }
@@ -283,6 +313,20 @@ func (b *bed) stop(p *testbed.Process) {
 	require.True(b, p.Running(), "the daemon ended by itself:\n%s", p.Output.String())
 	p.End(syscall.SIGTERM)
 	require.Zero(b, p.ProcessState.ExitCode(), p.Output.String())
+}
+
+// reload writes the configuration, and has a daemon take it.
+func (b *bed) reload(daemon *testbed.Process) {
+	b.Helper()
+	b.hangUp(daemon, "the new configuration is in force")
+}
+
+func (b *bed) hangUp(daemon *testbed.Process, answer string) {
+	b.Helper()
+	b.command(b.Context())
+	before := strings.Count(daemon.Output.String(), answer)
+	require.NoError(b, daemon.Process.Signal(syscall.SIGHUP))
+	b.eventually("cdcd logs "+answer, func() bool { return strings.Count(daemon.Output.String(), answer) > before })
 }
 
 // purge drops every binlog file but a new one.

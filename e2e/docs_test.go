@@ -6,11 +6,13 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.yaml.in/yaml/v3"
 
 	"cdcd/internal/testbed"
 )
@@ -72,16 +74,59 @@ func TestManual(t *testing.T) {
 	b.awaitLive()
 
 	dbt := strings.NewReplacer("{{ source('app', 'users_his') }}", "app.users_his", `{{ var("day") }}`, "2026-01-02")
-	for _, page := range pages() {
+	for _, page := range slices.DeleteFunc(pages(), func(page string) bool { return page == shardsPage }) {
 		for _, sql := range blocks(page, "sql") {
 			if strings.HasPrefix(sql, "-- ") {
 				require.Contains(t, accounts, sql)
 				continue
 			}
-			_, result, _ := strings.Cut(sql, "\n-- ")
-			b.expect(dbt.Replace(sql), strings.NewReplacer("\n-- ", "; ", " | ", "|", "\n", "").Replace(result))
+			b.expectAsPrinted(dbt.Replace(sql))
 		}
 	}
+}
+
+// expectAsPrinted takes a query with its result in comments.
+func (b *bed) expectAsPrinted(sql string) {
+	b.Helper()
+	_, result, _ := strings.Cut(sql, "\n-- ")
+	b.expect(sql, strings.NewReplacer("\n-- ", "; ", " | ", "|", "\n", "").Replace(result))
+}
+
+const shardsPage = "../docs/shards.md"
+
+func TestManualsResharding(t *testing.T) {
+	t.Parallel()
+	east := newBed(t)
+	west := east.addSource("west", sharedSource(t))
+	files, queries := blocks(shardsPage, "yaml")[1:], blocks(shardsPage, "sql")
+	configure := func(text string) { require.NoError(t, yaml.Unmarshal([]byte(text), &east.config)) }
+	const columns = " (id INT PRIMARY KEY, state VARCHAR(9))"
+	for _, b := range east.all() {
+		b.setDay("2026-03-01")
+		b.exec("CREATE DATABASE shop", "USE shop")
+		defer b.exec("DROP DATABASE shop")
+	}
+	east.exec("CREATE TABLE orders_0"+columns, "INSERT INTO orders_0 VALUES (1, 'new'), (2, 'new')")
+	configure(files[0])
+	daemon := east.start("run")
+	east.awaitHistories()
+
+	east.nextDay()
+	west.exec("CREATE TABLE orders_1"+columns, "CREATE TABLE orders_2"+columns,
+		"INSERT INTO orders_1 VALUES (1, 'new')", "INSERT INTO orders_2 VALUES (2, 'new')")
+	east.nextDay()
+	east.awaitHistories()
+	east.expectAsPrinted(queries[0])
+
+	configure(files[1])
+	east.reload(daemon)
+	west.exec("UPDATE orders_1 SET state = 'paid'")
+	east.nextDay()
+	for line := range strings.Lines(blocks(shardsPage, "sh")[0]) {
+		east.ok(strings.Fields(line)[1:]...)
+	}
+	east.expectAsPrinted(queries[1])
+	east.stop(daemon)
 }
 
 func TestManualNamesOnlyWhatExists(t *testing.T) {

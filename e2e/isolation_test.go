@@ -6,14 +6,11 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
-
-	"cdcd/internal/testbed"
 )
 
 func routes(t *testing.T, newBed func(*testing.T) *bed, test func(b *bed)) {
@@ -139,20 +136,6 @@ func TestFullNoTableWaitsForAnother(t *testing.T) {
 		b.stop(daemon)
 		require.NotContains(b, daemon.Output.String(), `error="sink:`)
 	})
-}
-
-// reload writes the configuration, and has a daemon take it.
-func (b *bed) reload(daemon *testbed.Process) {
-	b.Helper()
-	b.hangUp(daemon, "the new configuration is in force")
-}
-
-func (b *bed) hangUp(daemon *testbed.Process, answer string) {
-	b.Helper()
-	b.command(b.Context())
-	before := strings.Count(daemon.Output.String(), answer)
-	require.NoError(b, daemon.Process.Signal(syscall.SIGHUP))
-	b.eventually("cdcd logs "+answer, func() bool { return strings.Count(daemon.Output.String(), answer) > before })
 }
 
 // A reader that never ends must not cost the table its place in the binlog.

@@ -19,6 +19,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -118,7 +119,9 @@ func TestStatusWaitAndHTTP(t *testing.T) {
 	_, metrics := b.get(address + "/metrics")
 	require.Contains(t, metrics, `cdcd_table_state{pipeline="default",state="live",table="app.t",target="app.t_his"} 1`)
 	for _, name := range regexp.MustCompile(`cdcd_\w+`).FindAllString(string(must(os.ReadFile("../configs/alerts.yaml")))+string(must(os.ReadFile("../docs/monitoring.md"))), -1) {
-		require.Contains(t, metrics, "\n"+name+"{")
+		if !slices.Contains(metricsOfShards, name) {
+			require.Contains(t, metrics, "\n"+name+"{")
+		}
 	}
 	_, page := b.get(address)
 	require.Contains(t, page, "3 versions in")

@@ -228,7 +228,7 @@ func (c *gapCauses) check(table string, gap dayRange) error {
 // judgeGaps fails each gap that is wider than its cause.
 func (b *bed) judgeGaps(causes *gapCauses, except ...string) {
 	b.Helper()
-	gaps := must(testbed.Query(b.sink, "SELECT source_table, first_day, last_day, reason FROM cdcd.gaps"))
+	gaps := must(testbed.Query(b.sink, "SELECT source_table, first_day, last_day, reason FROM cdcd.gaps WHERE "+b.ofSource()))
 	for _, gap := range gaps.Strings() {
 		if !slices.Contains(except, gap[0]) {
 			table := strings.ToLower(strings.TrimPrefix(gap[0], "app."))

@@ -38,10 +38,18 @@ func (b *bed) tracks(table string) bool {
 		return false
 	}
 	return slices.ContainsFunc(b.config["tables"].([]any), func(entry any) bool {
+		matches := func(pattern string) bool {
+			return must(path.Match(strings.TrimPrefix(pattern, b.sourceName+"/"), "app."+table))
+		}
 		if named, ok := entry.(object); ok {
+			skip, _ := named["skip"].([]string)
+			from, some := named["from"].([]string)
+			if slices.ContainsFunc(skip, matches) || some && !slices.Contains(from, b.sourceName) {
+				return false
+			}
 			entry = named["name"]
 		}
-		return must(path.Match(entry.(string), "app."+table)) && !strings.HasPrefix(table, "_")
+		return matches(entry.(string)) && !strings.HasPrefix(table, "_")
 	})
 }
 
@@ -187,6 +195,17 @@ func (b *bed) judge(allowGaps bool, except ...string) {
 			b.judgeTable(name, days, allowGaps)
 		}
 	}
+	for _, other := range b.others {
+		other.judge(allowGaps, except...)
+	}
+}
+
+// ofSource is the condition for the rows of cdcd's views that concern the bed's source.
+func (b *bed) ofSource() string {
+	if b.sourceName == "" { // the first release has no such column
+		return "true"
+	}
+	return "source = " + literal(b.sourceName)
 }
 
 func (b *bed) judgeTable(name string, days []day, allowGaps bool) {
@@ -196,12 +215,14 @@ func (b *bed) judgeTable(name string, days []day, allowGaps bool) {
 		require.NoError(b, err, sql)
 		return rows
 	}
-	of := " WHERE source_table = " + literal("app."+name) + " AND coalesce(history_table, 'his') LIKE '%his%'"
-	found := ask("SELECT history_table FROM cdcd.tables" + of).Strings()
+	of := " WHERE source_table = " + literal("app."+name) + " AND coalesce(history_table, 'his') LIKE '%his%' AND " + b.ofSource()
+	found := ask("SELECT history_table, to_jsonb(t) ->> 'shard' FROM cdcd.tables t" + of).Strings()
 	require.Len(b, found, 1, "the history of %s", name)
-	history := found[0][0]
+	history, shard := found[0][0], found[0][1]
 	if history == "NULL" { // it came and went while cdcd lagged, in a shape that the binlog does not tell
 		history = "(SELECT current_date AS valid_from, current_date AS valid_to, true AS is_current LIMIT 0) nothing"
+	} else if shard != "NULL" {
+		history = "(SELECT * FROM " + history + " WHERE shard = " + literal(shard) + ") own"
 	}
 	spans := ask("SELECT source_column, column_name, valid_from, valid_to FROM cdcd.columns" + of).Strings()
 	gaps := ask("SELECT first_day, last_day, reason FROM cdcd.gaps" + of).Strings()

@@ -24,11 +24,7 @@ func TestRandomHistories(t *testing.T) {
 			t.Parallel()
 			f := &fuzzer{bed: newBed(t), Rand: rand.New(rand.NewPCG(uint64(seed), 0))}
 			f.causes = f.watchGapCauses()
-			t.Cleanup(func() {
-				if t.Failed() {
-					t.Logf("%v\n%s", f.config, strings.Join(f.script, "\n"))
-				}
-			})
+			f.reportOnFailure()
 			f.run()
 		})
 	}
@@ -223,8 +219,7 @@ func (f *fuzzer) catchUp() {
 	f.causes.caughtUp()
 }
 
-func (f *fuzzer) run() {
-	f.exec("SET sql_mode = ''")
+func (f *fuzzer) chooseOptions() {
 	if f.IntN(3) == 0 {
 		partitions := pick(f, 1, 1, 1, 3)
 		if *fuzzBroker != "" {
@@ -238,6 +233,11 @@ func (f *fuzzer) run() {
 	if f.IntN(3) == 0 {
 		f.config["history"] = object{"columns": object{"version_id": "sk"}}
 	}
+}
+
+func (f *fuzzer) run() {
+	f.exec("SET sql_mode = ''")
+	f.chooseOptions()
 	for range 2 + f.IntN(3) {
 		f.create()
 	}

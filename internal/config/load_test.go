@@ -59,7 +59,7 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		base + "tables: [users]":              `line 4: tables[0]: "users" is not database.table`,
 		base + "tables: [a.b]\ntimezone: UTC": "line 5: timezone: is given twice",
 		base + "tables: [a.b, a.b]":           "two entries write to a.b_his",
-		base + "tables:\n- name: a.*\n  into: x.y":                         "line 6: tables[0].into: cannot serve a pattern",
+		base + "tables:\n- name: a.*\n  into: x.{tabel}":                   "line 6: tables[0].into: has {tabel}",
 		base + "tables:\n- name: a.b\n  mode: mirror":                      `line 6: tables[0].mode: "mirror" is not one of history, current, append`,
 		base + "tables:\n- name: a.b\n  key: id\n  ignore: ID":             "cannot be part of the key",
 		base + "tables: [a.b]\nhistory:\n  first_day: 01/02/2020":          "line 6: history.first_day: \"01/02/2020\" is not a date",

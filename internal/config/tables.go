@@ -67,8 +67,8 @@ func (c *Config) Matches(database, table string) bool {
 }
 
 // Select returns the entries for a source table, with Into filled in: those that name it or, if there are none, the
-// first pattern that matches. One that skips the table does not count. Each also excludes what any matching pattern
-// does.
+// first pattern that matches, which may be listed for several targets. One that skips the table does not count. Each
+// also excludes what any matching pattern does.
 func (c *Config) Select(database, table string) []Table {
 	taking, _ := c.matching(database, table)
 	named := slices.DeleteFunc(slices.Clone(taking), func(t Table) bool { return t.IsPattern() })
@@ -78,7 +78,8 @@ func (c *Config) Select(database, table string) []Table {
 	if taking == nil {
 		return nil
 	}
-	return taking[:1]
+	first := taking[0].Name
+	return slices.DeleteFunc(taking, func(t Table) bool { return t.Name != first })
 }
 
 // Skipping returns the entries that skip a source table, as Select would have them.

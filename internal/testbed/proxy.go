@@ -24,6 +24,8 @@ type Proxy struct {
 	// fatal marks the request whose answer is to be lost.
 	fatal []byte
 	open  map[net.Conn]bool
+	// severed makes it close every connection at once.
+	severed bool
 }
 
 // NewProxy listens on loopback.
@@ -65,14 +67,20 @@ func (p *Proxy) StallWithin(bytes int) { p.set(func() { p.within, p.stall = byte
 // LoseAnswerTo passes on the next request that holds the text, and closes its connection before the answer.
 func (p *Proxy) LoseAnswerTo(text string) { p.set(func() { p.fatal = []byte(text) }) }
 
-// Close ends every connection.
-func (p *Proxy) Close() {
-	_ = p.listener.Close()
+// Sever ends every connection and, while it is on, each new one.
+func (p *Proxy) Sever(on bool) {
 	p.set(func() {
+		p.severed = on
 		for conn := range p.open {
 			_ = conn.Close()
 		}
 	})
+}
+
+// Close ends every connection.
+func (p *Proxy) Close() {
+	_ = p.listener.Close()
+	p.Sever(true)
 }
 
 func (p *Proxy) serve(client net.Conn) {
@@ -81,7 +89,12 @@ func (p *Proxy) serve(client net.Conn) {
 		_ = client.Close()
 		return
 	}
-	p.set(func() { p.open[client], p.open[server] = true, true })
+	p.set(func() {
+		p.open[client], p.open[server] = true, true
+		if p.severed {
+			_, _ = client.Close(), server.Close()
+		}
+	})
 	var silent atomic.Bool
 	go p.pass(server, client, &silent)
 	p.pass(client, server, &silent)

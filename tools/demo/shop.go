@@ -21,6 +21,14 @@ const (
 	outageBegins, outageEnds = 30, 33
 )
 
+const shopSettings = `source: {url: %q}
+sink: {url: %q}
+timezone: UTC
+kafka: {brokers: [%q]}
+tables:
+  - shop.*
+  - {name: stock.depot_*, into: shop.stock_his}`
+
 var cities = []string{"Beijing", "Chengdu", "Hangzhou", "Shijiazhuang", "Xi''an"}
 
 // shop plays some weeks of a made-up shop, with the source's clock set to each day in turn.
@@ -40,8 +48,7 @@ func (d *demo) shop(ctx context.Context, hold bool) error {
 	first := time.Now().UTC().Truncate(24*time.Hour).AddDate(0, 0, -days).Add(12 * time.Hour)
 	date := func(day int) string { return first.AddDate(0, 0, day).Format(time.DateOnly) }
 	random := rand.New(rand.NewPCG(1, 1))
-	settings := fmt.Sprintf("source: {url: %q}\nsink: {url: %q}\ntimezone: UTC\ntables: [shop.*]\nkafka: {brokers: [%q]}",
-		source.URL(), d.sink, broker.ListenAddrs()[0])
+	settings := fmt.Sprintf(shopSettings, source.URL(), d.sink, broker.ListenAddrs()[0])
 	err = errors.Join(source.SetClock(first), source.Exec(opening(random)...), d.configure(settings))
 	if err != nil {
 		return err
@@ -53,7 +60,7 @@ func (d *demo) shop(ctx context.Context, hold bool) error {
 	defer daemon.End(syscall.SIGTERM)
 	complete := func(day int) error {
 		return d.await(ctx, daemon,
-			"SELECT count(*) = 3 FROM cdcd.tables WHERE state = 'live' AND complete_through >= '"+date(day)+"'")
+			"SELECT count(*) = 4 FROM cdcd.histories WHERE state = 'live' AND complete_through >= '"+date(day)+"'")
 	}
 	fmt.Printf("cdcd is running. Its status page is at http://%s (make demo HOLD=1 keeps it up).\n\n", d.page)
 	fmt.Printf("%s  The shop has %d customers and %d products. cdcd loads them.\n", date(0), customers, products)
@@ -69,6 +76,8 @@ func (d *demo) shop(ctx context.Context, hold bool) error {
 			fmt.Printf("%s  A release adds the column customers.newsletter.\n", date(day))
 		case 21:
 			fmt.Printf("%s  A sale begins: a quarter of the prices drop for three days.\n", date(day))
+		case 26:
+			fmt.Printf("%s  A third depot opens, with a table of its own. It joins the merged history of stock.\n", date(day))
 		case outageBegins:
 			fmt.Printf("%s  PostgreSQL crashes. The changes wait in Kafka.\n", date(day))
 			d.warehouse.Crash()
@@ -90,6 +99,7 @@ func (d *demo) shop(ctx context.Context, hold bool) error {
 	err = errors.Join(
 		d.show("show", "shop.customers", "42"),
 		d.show("show", "shop.products", "8"),
+		d.show("show", "shop.stock_his", "8"),
 		d.ask("SELECT tier, count(*) FROM shop.customers_as_of('"+date(outageBegins+1)+"') GROUP BY 1 ORDER BY 1",
 			"tier", "count"),
 		d.show("verify"),
@@ -139,6 +149,11 @@ func opening(r *rand.Rand) []string {
 			FOREIGN KEY (customer) REFERENCES customers (id) ON DELETE CASCADE)`,
 		"INSERT INTO customers (city, mobile) VALUES " + values(customers, customer),
 		"INSERT INTO products VALUES " + values(products, product),
+		"CREATE DATABASE stock",
+		"CREATE TABLE stock.depot_1 (product INT PRIMARY KEY, boxes INT)",
+		"CREATE TABLE stock.depot_2 LIKE stock.depot_1",
+		"INSERT INTO stock.depot_1 SELECT id, 30 FROM products",
+		"INSERT INTO stock.depot_2 SELECT id, 12 FROM products",
 	}
 }
 
@@ -168,6 +183,8 @@ var story = map[int][]string{
 	14: {"ALTER TABLE customers ADD newsletter BOOL NOT NULL DEFAULT 0"},
 	21: {"UPDATE products SET price = price - 5 WHERE id % 4 = 0"},
 	24: {"UPDATE products SET price = price + 5 WHERE id % 4 = 0"},
+	26: {"CREATE TABLE stock.depot_3 LIKE stock.depot_1", "INSERT INTO stock.depot_3 SELECT id, 10 FROM products",
+		"UPDATE stock.depot_1 SET boxes = boxes - 10"},
 
 	outageBegins + 1: {"UPDATE customers SET tier = 'gold', newsletter = 1 WHERE id = 42"},
 }

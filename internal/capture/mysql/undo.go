@@ -27,6 +27,8 @@ type undoScanner struct {
 	emit func(collapse.Change) error
 	// definitionsOnly is set to ignore rows, and refusesWrites to take any change of a row for an obstacle.
 	definitionsOnly, refusesWrites bool
+	// wantsLastKey is as in SnapshotRequest.
+	wantsLastKey bool
 
 	cache decoderCache
 	// net and worst belong to the transaction being scanned.
@@ -115,6 +117,9 @@ func (u *undoScanner) passStatements(t *Transaction, move *Move, before *schema.
 // unique and spelt the same.
 func (u *undoScanner) fits(later *schema.Table) bool {
 	if u.projection == nil || !u.at.Catalog.Understood(later.Name) {
+		return false
+	}
+	if u.wantsLastKey && !slices.Equal(u.table.Key(), later.Key()) {
 		return false
 	}
 	key := u.projection.KeyIDs()
