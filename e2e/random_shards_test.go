@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -34,6 +35,8 @@ type shardFuzzer struct {
 	// migration holds clauses of ALTER TABLE, and steps how many of them each shard has had.
 	migration []string
 	steps     map[string]int
+	// retyped holds those with a MODIFY that cdcd may not have seen. A new shard of such a kind would not fit yet.
+	retyped []string
 }
 
 func (s *shardFuzzer) plan() (definition string) {
@@ -70,17 +73,18 @@ func (s *shardFuzzer) ddl(f *fuzzer) {
 	tables := f.tables()
 	table, fresh := pick(f, tables...), f.name("t")
 	step := func(table string) string { return f.sourceName + table }
-	switch s.IntN(10) {
-	case 0:
+	known := !slices.Contains(s.retyped, step(table))
+	switch kind := s.IntN(10); {
+	case kind == 0 && known:
 		if f.attempt("CREATE TABLE %s LIKE %s", fresh, table) {
 			s.steps[step(fresh)] = s.steps[step(table)]
 			f.attempt("INSERT INTO %s SELECT * FROM %s", fresh, table)
 		}
-	case 1:
+	case kind == 1:
 		if len(tables) > 1 {
 			f.attempt("%s %s", pick(f, "TRUNCATE", "DROP TABLE"), table)
 		}
-	case 2:
+	case kind == 2 && known:
 		if f.attempt("RENAME TABLE %s TO %s", table, fresh) {
 			s.steps[step(fresh)] = s.steps[step(table)]
 		}
@@ -88,6 +92,9 @@ func (s *shardFuzzer) ddl(f *fuzzer) {
 		for range 1 + s.IntN(3) {
 			if n := s.steps[step(table)]; n < len(s.migration) && f.attempt("ALTER TABLE %s %s", table, s.migration[n]) {
 				s.steps[step(table)]++
+				if strings.HasPrefix(s.migration[n], "MODIFY c") {
+					s.retyped = append(s.retyped, step(table))
+				}
 			}
 		}
 	}
@@ -96,6 +103,7 @@ func (s *shardFuzzer) ddl(f *fuzzer) {
 func (s *shardFuzzer) catchUp() {
 	s.sources[0].catchUp()
 	s.sources[1].causes.caughtUp()
+	s.retyped = nil
 }
 
 func (s *shardFuzzer) run() {

@@ -194,7 +194,8 @@ func (q Queries) unlessAbsent(version, name, moment string) string {
 	if j < 0 {
 		return value
 	}
+	// The ELSE keeps the column's precision, which a view may not change.
 	return fmt.Sprintf("CASE WHEN %s.%s NOT IN (SELECT shard FROM cdcd.absence "+
-		"WHERE (history, number) = (%d, %d) AND periods @> %s) THEN %s END",
-		version, q.ShardColumn, h.ID, h.Columns[j].Number, moment, value)
+		"WHERE (history, number) = (%d, %d) AND periods @> %s) THEN %s ELSE NULL::%s END",
+		version, q.ShardColumn, h.ID, h.Columns[j].Number, moment, value, h.Columns[j].Type)
 }

@@ -77,7 +77,6 @@ func (t *Table) Restore(ctx context.Context, tx *pg.Tx, earlier chain.History, d
 func (d definer) alter(ctx context.Context, tx *pg.Tx, next chain.History, plan chain.Plan) error {
 	t := d.table
 	tx.Queue("LOCK " + t.Terms().Table + " IN ROW EXCLUSIVE MODE") // an import must not store the old description
-	t.Ref().RenameInSpans(tx, plan.Renamed)
 	defaults, err := decodeFills(ctx, tx, plan.Added)
 	if err != nil {
 		return err
@@ -106,6 +105,7 @@ func (d definer) alter(ctx context.Context, tx *pg.Tx, next chain.History, plan 
 	return d.remakeQueriesAround(ctx, tx, plan.Dropped != nil, func() error {
 		*t.Edit() = next
 		tx.Queue(t.ddl().Alter(plan, defaults))
+		t.Ref().RenameInSpans(tx, plan.Renamed) // only now has every other applier committed the spans that it was adding
 		return nil
 	})
 }

@@ -69,7 +69,6 @@ func (s shard) bind(fitting *chain.Fitting) {
 // carryOut changes the history as a fitting says.
 func (s shard) carryOut(ctx context.Context, tx *pg.Tx, fitting *chain.Fitting, schema *change.Schema) error {
 	t := s.table
-	s.bind(fitting)
 	if t.history.Loaded && len(fitting.History.Schema.References) > len(t.history.Schema.References) {
 		if err := t.unlessSlow(ctx, tx, "its history is being indexed"); err != nil {
 			return err
@@ -83,6 +82,7 @@ func (s shard) carryOut(ctx context.Context, tx *pg.Tx, fitting *chain.Fitting, 
 			t.EnsureIndexes(tx)
 		}
 	}
+	s.bind(fitting)
 	return s.probeSlice(ctx, tx, schema)
 }
 
