@@ -239,9 +239,11 @@ type outcome struct {
 
 func (b *bed) cdcd(args ...string) outcome {
 	b.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), 2**patience)
 	defer cancel()
-	return b.finish(b.command(ctx, args...))
+	command := b.command(ctx, args...)
+	command.Cancel = func() error { return command.Process.Signal(syscall.SIGQUIT) } // which prints where it hangs
+	return b.finish(command)
 }
 
 func (b *bed) finish(command *exec.Cmd) outcome {

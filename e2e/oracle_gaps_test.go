@@ -31,6 +31,8 @@ type gapCauses struct {
 	foreignKeys []foreignKey
 	// rereads holds, by table, the days since cdcd last caught up on which it may have had to read the table again.
 	rereads map[string][]string
+	// formerly holds the earlier names of renamed tables, whose reads look back through the renaming.
+	formerly map[string][]string
 	// unlogged lists the tables with unlogged writes since checked, the day of the first load or the last repair.
 	unlogged []string
 	checked  string
@@ -49,7 +51,7 @@ type foreignKey struct {
 
 func (b *bed) watchGapCauses() *gapCauses {
 	c := &gapCauses{bed: b, settings: map[string]string{}, rereads: map[string][]string{}, allowed: map[string][]dayRange{}}
-	c.foreignKeys = c.readForeignKeys()
+	c.foreignKeys, c.formerly = c.readForeignKeys(), map[string][]string{}
 	return c
 }
 
@@ -90,6 +92,7 @@ var (
 	ddlStatement = regexp.MustCompile(`^(create|alter|rename|drop|truncate)\b`)
 	ddlTable     = regexp.MustCompile(`\b(?:table|truncate|rename to|index \w+ on)(?: table| if(?: not)? exists)* ([\w.]+)`)
 	tableList    = regexp.MustCompile(`^(?:rename|drop) table (.*)`)
+	plainRename  = regexp.MustCompile(`^rename table (\w+) to (\w+)$`)
 	identifier   = regexp.MustCompile(`[\w.]+`)
 )
 
@@ -141,6 +144,9 @@ func (c *gapCauses) defined(sql string) {
 	if match := tableList.FindStringSubmatch(sql); match != nil {
 		tables = identifier.FindAllString(match[1], -1)
 	}
+	if match := plainRename.FindStringSubmatch(sql); match != nil {
+		c.formerly[match[2]] = append(c.formerly[match[1]], match[1])
+	}
 	if strings.HasPrefix(sql, "drop database") {
 		tables = c.allTables()
 	}
@@ -175,8 +181,10 @@ func children(keys []foreignKey) (names []string) {
 // changed takes note of a change that a read cannot look back past, and that may itself call for a read.
 func (c *gapCauses) changed(tables []string, mayReread bool) {
 	for _, table := range tables {
-		for _, first := range c.rereads[table] {
-			c.allowFrom(table, first)
+		for _, name := range append([]string{table}, c.formerly[table]...) {
+			for _, first := range c.rereads[name] {
+				c.allowFrom(name, first)
+			}
 		}
 		if today := c.bed.date(0); mayReread && !slices.Contains(c.rereads[table], today) {
 			c.rereads[table] = append(c.rereads[table], today)

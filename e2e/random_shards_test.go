@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"testing"
 )
@@ -35,8 +34,8 @@ type shardFuzzer struct {
 	// migration holds clauses of ALTER TABLE, and steps how many of them each shard has had.
 	migration []string
 	steps     map[string]int
-	// retyped holds those with a MODIFY that cdcd may not have seen. A new shard of such a kind would not fit yet.
-	retyped []string
+	// retypes is set if it gives a name to another type.
+	retypes bool
 }
 
 func (s *shardFuzzer) plan() (definition string) {
@@ -53,7 +52,7 @@ func (s *shardFuzzer) plan() (definition string) {
 		switch name := f.name("c"); {
 		case s.IntN(3) == 0 || len(columns) == 1:
 			if len(dropped) > 0 && s.IntN(2) == 0 {
-				name, dropped = dropped[0], dropped[1:]
+				name, dropped, s.retypes = dropped[0], dropped[1:], true
 			}
 			clause, columns = "ADD "+name+" "+f.definition()+pick(f, "", " FIRST"), append(columns, name)
 		case s.IntN(3) == 0:
@@ -63,6 +62,7 @@ func (s *shardFuzzer) plan() (definition string) {
 			clause, columns[i] = "RENAME COLUMN "+columns[i]+" TO "+name, name
 		default:
 			clause = pick(f, "MODIFY "+columns[i]+" "+f.definition(), "MODIFY n BIGINT", "MODIFY id BIGINT")
+			s.retypes = s.retypes || strings.HasPrefix(clause, "MODIFY c")
 		}
 		s.migration = append(s.migration, clause)
 	}
@@ -73,18 +73,22 @@ func (s *shardFuzzer) ddl(f *fuzzer) {
 	tables := f.tables()
 	table, fresh := pick(f, tables...), f.name("t")
 	step := func(table string) string { return f.sourceName + table }
-	known := !slices.Contains(s.retyped, step(table))
-	switch kind := s.IntN(10); {
-	case kind == 0 && known:
+	kind := s.IntN(10)
+	if s.retypes && (kind == 0 || kind == 2) { // a new shard only fits with the types that the history has seen
+		s.catchUp()
+		defer s.catchUp()
+	}
+	switch kind {
+	case 0:
 		if f.attempt("CREATE TABLE %s LIKE %s", fresh, table) {
 			s.steps[step(fresh)] = s.steps[step(table)]
 			f.attempt("INSERT INTO %s SELECT * FROM %s", fresh, table)
 		}
-	case kind == 1:
+	case 1:
 		if len(tables) > 1 {
 			f.attempt("%s %s", pick(f, "TRUNCATE", "DROP TABLE"), table)
 		}
-	case kind == 2 && known:
+	case 2:
 		if f.attempt("RENAME TABLE %s TO %s", table, fresh) {
 			s.steps[step(fresh)] = s.steps[step(table)]
 		}
@@ -92,9 +96,6 @@ func (s *shardFuzzer) ddl(f *fuzzer) {
 		for range 1 + s.IntN(3) {
 			if n := s.steps[step(table)]; n < len(s.migration) && f.attempt("ALTER TABLE %s %s", table, s.migration[n]) {
 				s.steps[step(table)]++
-				if strings.HasPrefix(s.migration[n], "MODIFY c") {
-					s.retyped = append(s.retyped, step(table))
-				}
 			}
 		}
 	}
@@ -103,7 +104,6 @@ func (s *shardFuzzer) ddl(f *fuzzer) {
 func (s *shardFuzzer) catchUp() {
 	s.sources[0].catchUp()
 	s.sources[1].causes.caughtUp()
-	s.retyped = nil
 }
 
 func (s *shardFuzzer) run() {

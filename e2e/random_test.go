@@ -227,7 +227,7 @@ func (f *fuzzer) chooseOptions() {
 		} else {
 			// The embedded broker never drops a group member that dies while it joins.
 			f.withKafka(partitions)
-			f.gentle = partitions > 1
+			f.gentle = partitions > 1 || f.others != nil
 		}
 	}
 	if f.IntN(3) == 0 {
