@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
+	"golang.org/x/sync/errgroup"
 
 	"cdcd/internal/binlog/ddl"
 	"cdcd/internal/binlog/schema"
@@ -17,6 +19,13 @@ import (
 // Describe returns the present definitions of the tables in the chosen databases,
 // and in every database from which a cascade can reach them. A table that is locked or broken is unknown in it.
 func (s *Server) Describe(ctx context.Context, covers func(database string) bool) (*schema.Catalog, error) {
+	return s.DescribeRest(ctx, covers, schema.NewCatalog())
+}
+
+// DescribeRest is Describe, but takes the definitions that a catalog knows from there. Each of the others costs a query.
+func (s *Server) DescribeRest(
+	ctx context.Context, covers func(database string) bool, known *schema.Catalog,
+) (*schema.Catalog, error) {
 	rows, err := s.Query(ctx, `SELECT schema_name AS name, default_character_set_name AS charset,
 		default_collation_name AS collation FROM information_schema.schemata`)
 	if err != nil {
@@ -38,7 +47,7 @@ func (s *Server) Describe(ctx context.Context, covers func(database string) bool
 				Charset:   schema.CanonicalCharset(row["charset"]),
 				Collation: row["collation"],
 			}
-			if err := s.describeDatabase(ctx, row["name"], catalog); err != nil {
+			if err := s.describeDatabase(ctx, row["name"], known, catalog); err != nil {
 				return nil, err
 			}
 		}
@@ -98,7 +107,7 @@ func (s *Server) CheckDefinition(ctx context.Context, name schema.Name) error {
 // DescribeTable returns a table's present definition: nil if it does not exist, and unknown if it cannot be read.
 // A passing fault, such as a lock, is a TableError.
 func (s *Server) DescribeTable(ctx context.Context, name schema.Name) (*schema.Table, error) {
-	tables, err := s.listTables(ctx, name)
+	tables, err := s.listTables(ctx, name, anyTable)
 	if IsUnopenable(err) {
 		return schema.NewTable(name), nil
 	}
@@ -122,24 +131,36 @@ func (s *Server) DescribeTable(ctx context.Context, name schema.Name) (*schema.T
 }
 
 // describeDatabase adds the tables of a database to a catalog.
-func (s *Server) describeDatabase(ctx context.Context, database string, catalog *schema.Catalog) error {
-	tables, err := s.listTables(ctx, schema.Name{Database: database})
+func (s *Server) describeDatabase(ctx context.Context, database string, known, catalog *schema.Catalog) error {
+	isNew := func(t *schema.Table) bool { return !known.Tables[t.Name].Known() }
+	tables, err := s.listTables(ctx, schema.Name{Database: database}, isNew)
 	if IsTableError(err) {
 		return s.describeOneByOne(ctx, database, catalog)
 	}
 	if err != nil {
 		return err
 	}
-	for _, t := range tables {
-		err := s.completeTable(ctx, t)
-		if IsTableError(err) || errors.Is(err, ddl.ErrUnparsed) {
-			t = schema.NewTable(t.Name)
-		} else if err != nil {
-			return err
+	described := slices.Collect(maps.Values(tables))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(readers)
+	for i, t := range described {
+		if !isNew(t) {
+			described[i] = known.Tables[t.Name]
+			continue
 		}
+		group.Go(func() error {
+			err := s.completeTable(ctx, t)
+			if IsTableError(err) || errors.Is(err, ddl.ErrUnparsed) {
+				described[i], err = schema.NewTable(t.Name), nil
+			}
+			return err
+		})
+	}
+	err = group.Wait()
+	for _, t := range described {
 		catalog.Tables[t.Name] = t
 	}
-	return nil
+	return err
 }
 
 // describeOneByOne is for a database in which some table has failed a query on them all.
@@ -164,8 +185,13 @@ func (s *Server) describeOneByOne(ctx context.Context, database string, catalog 
 	return nil
 }
 
+func anyTable(*schema.Table) bool { return true }
+
 // listTables returns what information_schema tells of a table or, if the name has no table, of a whole database.
-func (s *Server) listTables(ctx context.Context, of schema.Name) (map[string]*schema.Table, error) {
+// If none of the tables is wanted, they get no columns and keys.
+func (s *Server) listTables(
+	ctx context.Context, of schema.Name, wanted func(*schema.Table) bool,
+) (map[string]*schema.Table, error) {
 	condition := "table_schema = " + quote(of.Database)
 	if of.Table != "" {
 		condition += " AND table_name = " + quote(of.Table)
@@ -192,6 +218,9 @@ func (s *Server) listTables(ctx context.Context, of schema.Name) (map[string]*sc
 			if s.name(row["table_schema"], "") == s.name(of.Database, "") && (t != nil || part.from == "tables") {
 				part.add(t, row)
 			}
+		}
+		if !slices.ContainsFunc(slices.Collect(maps.Values(tables)), wanted) {
+			break
 		}
 	}
 	return tables, nil

@@ -45,7 +45,7 @@ func (s *Server) Target(ctx context.Context, name schema.Name) (ddl.Target, erro
 var defaultChecksums = schema.Name{Database: "percona", Table: "checksums"}
 
 func (s *Server) lookAtTarget(ctx context.Context, name schema.Name) (ddl.Target, error) {
-	tables, err := s.listTables(ctx, name)
+	tables, err := s.listTables(ctx, name, anyTable)
 	if err != nil {
 		return ddl.AnyTarget, err
 	}

@@ -58,7 +58,8 @@ type sentBatch struct {
 }
 
 // flushDelay returns how long the next batch can wait. Until all tables are discovered, the run has not caught up.
-func (b *batcher) flushDelay(ticked, discovered bool) time.Duration {
+// onlyLoading is set if more first loads are queued, and no live feed would feel the wait.
+func (b *batcher) flushDelay(ticked, discovered, onlyLoading bool) time.Duration {
 	pending := &b.ledger.pending
 	waited := time.Since(b.last.sent)
 	switch {
@@ -73,7 +74,7 @@ func (b *batcher) flushDelay(ticked, discovered bool) time.Duration {
 		return idleDelay
 	case pending.Size() >= max(b.size/6, 2*b.last.size):
 		return 0 // a backlog's first batches are small, so that the sink can begin
-	case b.clock.inBacklog() || len(b.clock.unreached) > 0 && !discovered:
+	case b.clock.inBacklog() || len(b.clock.unreached) > 0 && !discovered || onlyLoading:
 		return max(0, backlogDelay-waited)
 	}
 	return max(0, liveDelay-waited)

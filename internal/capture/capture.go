@@ -208,7 +208,7 @@ func (l *loop) run(ctx context.Context) error {
 			}
 			l.ledger.stirred = true
 		}
-		delay := l.batcher.flushDelay(ticked, l.registry.discovered)
+		delay := l.batcher.flushDelay(ticked, l.registry.discovered, len(l.scheduler.next) > 0 && !l.hasLiveFeeds())
 		if finished || delay == 0 {
 			if err := l.batcher.flush(ctx); err != nil {
 				return err
@@ -391,7 +391,7 @@ func (l *loop) confirmTracks(ctx context.Context) error {
 // finished reports whether a single run has done all that it can.
 func (l *loop) finished() bool {
 	caughtUp := l.registry.discovered && l.scheduler.joined() && l.ledger.running.Position.Covers(l.goal)
-	if !caughtUp || l.confirmer.awaitsDDL() || l.clock.awaitsHeartbeat() {
+	if !caughtUp || len(l.scheduler.next) > 0 || l.confirmer.awaitsDDL() || l.clock.awaitsHeartbeat() {
 		return false
 	}
 	for _, f := range l.ledger.store.all() {

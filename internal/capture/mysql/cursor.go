@@ -176,9 +176,9 @@ func (s *Source) Learn(ctx context.Context, c *Cursor) error {
 	if err := s.server.AwaitVisible(ctx, c.Position); err != nil {
 		return err
 	}
-	present, err := s.impatient.Describe(ctx, func(database string) bool {
+	present, err := s.impatient.DescribeRest(ctx, func(database string) bool {
 		return c.Catalog.Lists(database) || s.Config.Covers(database)
-	})
+	}, c.Catalog)
 	if err != nil {
 		return err
 	}
