@@ -39,7 +39,7 @@ func (b *books) store(tx *pg.Tx) {
 	catalog.SetStatuses(tx, b.statuses)
 	b.completed.BeginScrutiny(tx)
 	b.beginSpans(tx)
-	b.statuses, b.completed, b.begun = nil, nil, nil
+	b.statuses, b.completed = nil, nil
 }
 
 func (b *books) beginSpans(tx *pg.Tx) {
@@ -56,4 +56,5 @@ func (b *books) beginSpans(tx *pg.Tx) {
 	for k, feeds := range alike {
 		feeds.BeginSpans(tx, k.day, k.table.history.SpanColumns(k.variant)...)
 	}
+	b.begun = nil
 }

@@ -18,6 +18,8 @@ type shard struct {
 	mark json.RawMessage
 	// books takes what is stored for many shards at once.
 	books *books
+	// neighbours returns the variants of the other shards that this applier writes.
+	neighbours func() []int
 }
 
 // isOrphan reports whether a shard's history has been forgotten at another source's word. Its steps count for nothing
@@ -86,11 +88,27 @@ func (s shard) carryOut(ctx context.Context, tx *pg.Tx, fitting *chain.Fitting, 
 	return s.probeSlice(ctx, tx, schema)
 }
 
-// evolve is define for a shard that has content.
-func (s shard) evolve(ctx context.Context, tx *pg.Tx, schema *change.Schema, period change.Period) error {
-	t, was := s.table, s.stored.Binding
+// following returns the fitting of a shard that only follows others, and so needs no claim. It is nil for any other.
+// A column that it loses stays as long as a neighbour has it, whatever the shards elsewhere have.
+func (s shard) following(schema *change.Schema, period change.Period) *chain.Fitting {
+	if s.stored.State == change.Dropped || s.isOrphan() {
+		return nil
+	}
+	history := s.table.history
+	fitting, err := chain.Fit(history, s.stored.Binding, schema, history.Date(period), s.neighbours())
+	if err != nil || fitting.Alters {
+		return nil
+	}
+	return fitting
+}
+
+// leading claims the table, and returns the fitting that all the history's shards call for.
+func (s shard) leading(
+	ctx context.Context, tx *pg.Tx, schema *change.Schema, period change.Period,
+) (*chain.Fitting, error) {
+	t := s.table
 	if err := t.Claim(ctx, tx); err != nil {
-		return err
+		return nil, err
 	}
 	if s.stored.State == change.Dropped {
 		t.sharing.back = append(t.sharing.back, s.stored.Ref)
@@ -98,13 +116,21 @@ func (s shard) evolve(ctx context.Context, tx *pg.Tx, schema *change.Schema, per
 	s.books.store(tx)
 	others, err := t.Ref().Variants(ctx, tx, s.stored.Ref, t.sharing.back)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	day := t.history.Date(period)
-	fitting, err := chain.Fit(t.history, was, schema, day, others)
-	if err != nil {
-		return err
+	return chain.Fit(t.history, s.stored.Binding, schema, t.history.Date(period), others)
+}
+
+// evolve is define for a shard that has content.
+func (s shard) evolve(ctx context.Context, tx *pg.Tx, schema *change.Schema, period change.Period) (err error) {
+	fitting := s.following(schema, period)
+	if fitting == nil {
+		if fitting, err = s.leading(ctx, tx, schema, period); err != nil {
+			return err
+		}
 	}
+	s.books.beginSpans(tx) // the shard's first may be among them
+	was, day := s.stored.Binding, s.table.history.Date(period)
 	s.stored.Ref.BeginDay(tx, day, s.mark)
 	s.stored.Ref.KeepForRewind(tx, day, was)
 	if err := s.carryOut(ctx, tx, fitting, schema); err != nil {

@@ -135,16 +135,26 @@ func (a *Applier) serve(ctx context.Context, tx *pg.Tx, f *feed, step *change.St
 	}
 	if f.isShard() && t.sharing.entered != tx {
 		a.chooseScribe(t)
-		enter := t.enter
-		if step.Kind == change.KindDefine && f.loaded() { // two that have both entered would wait for each other
-			enter = t.Claim
-		}
-		if err := enter(ctx, tx); err != nil {
+		if err := a.enter(ctx, tx, f, step); err != nil {
 			return a.holdBackAll(f, err)
 		}
 	}
 	t.noteDay(tx, step, a.open.mark)
 	return nil
+}
+
+// enter claims a merged table at once for a step that will change it, since two appliers that have both only entered
+// would then wait for each other.
+func (a *Applier) enter(ctx context.Context, tx *pg.Tx, f *feed, step *change.Step) error {
+	if step.Kind == change.KindDefine && f.loaded() {
+		if err := f.table.refresh(ctx, tx); err != nil {
+			return err
+		}
+		if a.shard(f).following(step.Schema, step.Period) == nil {
+			return f.table.Claim(ctx, tx)
+		}
+	}
+	return f.table.enter(ctx, tx)
 }
 
 // chooseScribe has a table's days kept under a feed that no other applier writes.
@@ -219,7 +229,16 @@ func (a *Applier) dispatch(ctx context.Context, tx *pg.Tx, f *feed, step *change
 }
 
 func (a *Applier) shard(f *feed) shard {
-	return shard{feed: f, mark: a.open.mark, books: &a.open.books}
+	neighbours := func() (variants []int) {
+		for _, other := range a.tables[f.table.key] {
+			counts := other != f && a.writes(other) && other.loaded() && !other.isOrphan() && other.stored.State != change.Dropped
+			if counts && !slices.Contains(variants, other.stored.Binding.Variant) {
+				variants = append(variants, other.stored.Binding.Variant)
+			}
+		}
+		return variants
+	}
+	return shard{feed: f, mark: a.open.mark, books: &a.open.books, neighbours: neighbours}
 }
 
 // applyRows takes a step that a delivery has joined.

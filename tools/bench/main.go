@@ -26,7 +26,7 @@ var (
 	suites   = map[string]func(*bench){
 		"peers": (*bench).peers, "capture": (*bench).capture, "fresh": (*bench).fresh, "steady": (*bench).steady,
 		"year": (*bench).year, "commands": (*bench).commands, "shapes": (*bench).shapes, "scale": (*bench).scale,
-		"isolation": (*bench).isolation,
+		"isolation": (*bench).isolation, "shards": (*bench).shards,
 	}
 )
 
@@ -82,7 +82,7 @@ func run(name string) {
 	}
 	// The warehouse keeps its durability. Its checkpoints are taken between measurements.
 	b.pg = must(testbed.StartPostgres("18", "shared_buffers=3GB", "max_wal_size=16GB", "checkpoint_timeout=1h",
-		"autovacuum="+autovacuum))
+		"autovacuum="+autovacuum, "max_connections=250"))
 	defer b.pg.Remove()
 	b.binary = must(testbed.Build(b.source.Dir))
 	b.session = must(b.source.Session())
