@@ -134,6 +134,9 @@ func (r *rangeReader) read(c *conn, after, upto Bound, emit func(Chunk) error) e
 		r.rowSize.Store(int64(len(w.Row)/piece.Count) + 1)
 		full := piece
 		full.Rows = w.Row
+		if len(w.Row) < cap(w.Row)/2 { // batches are bounded by their rows' length, so spare room would add up
+			full.Rows = slices.Clone(w.Row)
+		}
 		w.Row, piece = nil, Chunk{}
 		return emit(full)
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
+	"regexp"
 	"slices"
 	"time"
 
@@ -28,6 +29,11 @@ type Introduction struct {
 
 // IntroductionKey is that of its entry in a state.
 const IntroductionKey = "source"
+
+// OutlineKeys matches the entries that concern other sources: the small ones, and the feeds that are no shards.
+// PostgreSQL reads it the same way.
+var OutlineKeys = regexp.MustCompile(
+	"^(" + IntroductionKey + "|" + mergingKey + "|" + headKey + "|" + feedPrefix + "([^<]|<[^-])*)$")
 
 // ReadIntroduction takes the entry. A state of format 1 has none, and its source had no name.
 func ReadIntroduction(entry []byte) Introduction {

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"cdcd/internal/buffer"
@@ -20,12 +21,11 @@ type directory struct {
 	// slots lists those of all the branches, in order, and inKafka those that have a topic.
 	slots, inKafka []string
 	// conn is nil without the sink.
-	conn  *pg.Conn
-	tails map[string]change.State
+	conn *pg.Conn
 }
 
 func (b *branch) openDirectory(ctx context.Context) (_ *directory, err error) {
-	dir := &directory{config: b.daemon.config(), tails: map[string]change.State{}}
+	dir := &directory{config: b.daemon.config()}
 	if dir.config.Kafka != nil {
 		if dir.inKafka, err = buffer.Slots(ctx, dir.config); err != nil {
 			return nil, err
@@ -75,13 +75,11 @@ func (d *directory) close() {
 	}
 }
 
-func (d *directory) tail(ctx context.Context, slot string) (state change.State, err error) {
-	state, read := d.tails[slot]
-	if !read && slices.Contains(d.inKafka, slot) {
-		state, err = buffer.StateInSlot(ctx, d.config, slot)
-		d.tails[slot] = state
+func (d *directory) tail(ctx context.Context, slot string) (change.State, error) {
+	if !slices.Contains(d.inKafka, slot) {
+		return nil, nil
 	}
-	return state, err
+	return buffer.StateInSlot(ctx, d.config, slot)
 }
 
 // state is empty for a branch that has not been captured.
@@ -97,17 +95,19 @@ func (d *directory) state(ctx context.Context, slot string) (change.State, error
 	return lanes[0].State, nil
 }
 
+// outline is state with only the entries that concern other sources. Every branch reads that of every other.
+func (d *directory) outline(ctx context.Context, slot string) (change.State, error) {
+	state, err := d.tail(ctx, slot)
+	if len(state) > 0 || d.conn == nil || err != nil {
+		maps.DeleteFunc(state, func(key string, _ []byte) bool { return !capture.OutlineKeys.MatchString(key) })
+		return state, err
+	}
+	branch := catalog.Pipeline(d.config.Name).Branch(slot)
+	return branch.StateMatching(ctx, d.conn.Autocommit(), 0, capture.OutlineKeys.String())
+}
+
 // sourceIn returns the name under which a branch was last captured.
 func (d *directory) sourceIn(ctx context.Context, slot string) (name string, captured bool, err error) {
-	state, err := d.tail(ctx, slot)
-	if len(state) == 0 && d.conn != nil && err == nil { // one entry usually spares reading them all
-		branch := catalog.Pipeline(d.config.Name).Branch(slot)
-		var entry []byte
-		entry, err = branch.StateEntry(ctx, d.conn.Autocommit(), 0, capture.IntroductionKey)
-		state = change.State{capture.IntroductionKey: entry}
-		if entry == nil && err == nil {
-			state, err = d.state(ctx, slot)
-		}
-	}
+	state, err := d.outline(ctx, slot)
 	return capture.ReadIntroduction(state[capture.IntroductionKey]).Name(), len(state) > 0, err
 }

@@ -157,7 +157,7 @@ func (b *branch) inherits(
 	return true, nil
 }
 
-// peers returns the states of the pipeline's other branches.
+// peers returns the outlines of the pipeline's other branches.
 func (b *branch) peers(ctx context.Context) (states []change.State, err error) {
 	dir, err := b.openDirectory(ctx)
 	if err != nil {
@@ -168,7 +168,7 @@ func (b *branch) peers(ctx context.Context) (states []change.State, err error) {
 		if slot == b.catalog.Slot() {
 			continue
 		}
-		state, err := dir.state(ctx, slot)
+		state, err := dir.outline(ctx, slot)
 		if err != nil {
 			return nil, err
 		}

@@ -120,10 +120,15 @@ func (b Branch) ConsistentLanes(ctx context.Context, conn *pg.Conn) ([]Lane, err
 }
 
 func (b Branch) state(ctx context.Context, tx *pg.Tx, lane int) (change.State, error) {
+	return b.StateMatching(ctx, tx, lane, "")
+}
+
+// StateMatching returns the entries of a lane's state whose keys match a regular expression.
+func (b Branch) StateMatching(ctx context.Context, tx *pg.Tx, lane int, keys string) (change.State, error) {
 	entries, err := pg.Query[struct {
 		Key   string
 		Value []byte
-	}](ctx, tx, "SELECT key, value FROM cdcd.state WHERE branch = $1 AND lane = $2", b, lane)
+	}](ctx, tx, "SELECT key, value FROM cdcd.state WHERE branch = $1 AND lane = $2 AND key ~ $3", b, lane, keys)
 	state := change.State{}
 	for _, entry := range entries {
 		state[entry.Key] = entry.Value

@@ -41,6 +41,7 @@ func Connect(ctx context.Context, endpoint config.Endpoint) (*Conn, error) {
 	options.Password = cmp.Or(endpoint.Password, options.Password)
 	options.ConnectTimeout = cmp.Or(options.ConnectTimeout, 10*time.Second)
 	options.DefaultQueryExecMode = pgx.QueryExecModeExec
+	options.StatementCacheCapacity, options.DescriptionCacheCapacity = 0, 0 // that mode uses neither
 	options.RuntimeParams["client_encoding"] = "UTF8"
 	// The watchdog finds the session by this name, so each gets its own.
 	application := cmp.Or(options.RuntimeParams["application_name"], "cdcd")
