@@ -85,14 +85,11 @@ func (b *bed) open(date string) {
 	b.exec("DROP DATABASE IF EXISTS app", "CREATE DATABASE app CHARACTER SET utf8mb4", "USE app")
 }
 
-// addSource calls the first source east, and returns a bed for another of the pipeline. That only writes and judges.
-func (b *bed) addSource(name string, source *testbed.MySQL) *bed {
-	if b.sourceName == "" {
-		b.sourceName, b.config["sources"] = "east", object{"east": b.config["source"]}
-		delete(b.config, "source")
-	}
-	b.config["sources"].(object)[name] = object{"url": source.URL()}
-	other := &bed{T: b.T, source: source, sourceName: name, sink: b.sink, config: b.config, zone: b.zone}
+// addWest calls the first source east, and returns a bed for a second of the pipeline. That only writes and judges.
+func (b *bed) addWest(source *testbed.MySQL) *bed {
+	b.sourceName, b.config["sources"] = "east", object{"east": b.config["source"], "west": object{"url": source.URL()}}
+	delete(b.config, "source")
+	other := &bed{T: b.T, source: source, sourceName: "west", sink: b.sink, config: b.config, zone: b.zone}
 	other.open(b.date(0))
 	b.others = append(b.others, other)
 	return other

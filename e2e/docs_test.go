@@ -97,7 +97,7 @@ const shardsPage = "../docs/shards.md"
 func TestManualsResharding(t *testing.T) {
 	t.Parallel()
 	east := newBed(t)
-	west := east.addSource("west", sharedSource(t))
+	west := east.addWest(sharedSource(t))
 	files, queries := blocks(shardsPage, "yaml")[1:], blocks(shardsPage, "sql")
 	configure := func(text string) { require.NoError(t, yaml.Unmarshal([]byte(text), &east.config)) }
 	const columns = " (id INT PRIMARY KEY, state VARCHAR(9))"

@@ -14,7 +14,7 @@ func TestRandomShards(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			b := newBed(t)
-			b.addSource("west", sharedSource(t))
+			b.addWest(sharedSource(t))
 			b.tables(object{"name": "app.t*", "into": "dw.t_his"})
 			s := &shardFuzzer{Rand: rand.New(rand.NewPCG(uint64(seed), 1)), steps: map[string]int{}}
 			for _, source := range b.all() {

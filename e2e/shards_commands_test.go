@@ -93,7 +93,7 @@ func TestALockedHistoryHoldsUpOnlyItsShards(t *testing.T) {
 func TestRewindAndForgetAMergedHistory(t *testing.T) {
 	t.Parallel()
 	bothRoutes(t, 2, func(east *bed) {
-		west := east.addSource("west", sharedSource(east.T))
+		west := east.addWest(sharedSource(east.T))
 		east.mergeOrders()
 		east.createOrders("orders_0", "orders_1")
 		west.createOrders("orders_0")
@@ -167,7 +167,7 @@ var metricsOfShards = []string{"cdcd_source_lag_seconds", "cdcd_history_complete
 func TestThePageFoldsShards(t *testing.T) {
 	t.Parallel()
 	b := newBed(t)
-	b.addSource("west", sharedSource(t)).createOrders("orders_0")
+	b.addWest(sharedSource(t)).createOrders("orders_0")
 	b.mergeOrders()
 	b.createOrders("orders_0", "orders_1")
 	b.config["http"] = object{"listen": "127.0.0.1:0"}

@@ -18,7 +18,7 @@ func TestASourceGainsASecond(t *testing.T) {
 		b.tables(entry, "app.users")
 		b.once()
 		b.nextDay()
-		west := b.addSource("west", sharedSource(b.T))
+		west := b.addWest(sharedSource(b.T))
 		west.createOrders("orders_0", "users")
 		b.fails(2, "run --once", "app.users", `"from: [`)
 
@@ -56,7 +56,7 @@ func TestOneServerIsNotTwoSources(t *testing.T) {
 func TestARemovedSourceKeepsItsChains(t *testing.T) {
 	t.Parallel()
 	east := newBed(t)
-	west := east.addSource("west", sharedSource(t))
+	west := east.addWest(sharedSource(t))
 	east.mergeOrders()
 	east.createOrders("orders_0")
 	west.createOrders("orders_0")
@@ -78,7 +78,7 @@ func TestARemovedSourceKeepsItsChains(t *testing.T) {
 func TestEachSourceIsCapturedByItself(t *testing.T) {
 	t.Parallel()
 	east := newBed(t).withKafka(2)
-	west := east.addSource("west", sharedSource(t))
+	west := east.addWest(sharedSource(t))
 	east.mergeOrders()
 	var daemons []*testbed.Process
 	for _, b := range east.all() {

@@ -45,7 +45,7 @@ func (b *bed) awaitHistories() {
 func TestShardsOnTwoKindsOfServer(t *testing.T) {
 	t.Parallel()
 	bothRoutes(t, 2, func(east *bed) {
-		west := east.addSource("west", otherKind(east.T))
+		west := east.addWest(otherKind(east.T))
 		line := must(testbed.NewProxy(west.source.Address()))
 		defer line.Close()
 		east.config["sources"].(object)["west"] = object{"url": strings.Replace(west.source.URL(), west.source.Address(), line.Address(), 1)}

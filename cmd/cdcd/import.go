@@ -37,7 +37,7 @@ func (a *app) importCommand() *cobra.Command {
 	f.StringVar(&r.FromColumn, "from-column", "", "the `COLUMN` in which its versions begin, if it has no usual name")
 	f.StringVar(&r.ToColumn, "to-column", "", "the `COLUMN` in which they end")
 	f.StringVar(&r.Interval, "interval", "", "half-open or closed, if its chains do not show which")
-	f.StringVar(&r.Shard, "shard", "", "in a merged history, the shard of all the rows, or a `NAME` for a table from before")
+	f.StringVar(&r.Shard, "shard", "", "in a merged history, the `NAME` of the rows' shard, or of an earlier table")
 	f.StringVar(&r.ShardColumn, "shard-column", "", "the `COLUMN` that holds each row's shard, if it has another name")
 	f.StringArrayVar(&r.Reading.Skip, "skip-column", nil, "pass over this `COLUMN` of the input; may be repeated")
 	f.StringVar(&null, "null", "", "the `TEXT` with which a file writes NULL, if it does not show")

@@ -22,7 +22,8 @@ func (s *Server) Describe(ctx context.Context, covers func(database string) bool
 	return s.DescribeRest(ctx, covers, schema.NewCatalog())
 }
 
-// DescribeRest is Describe, but takes the definitions that a catalog knows from there. Each of the others costs a query.
+// DescribeRest is Describe, but takes the definitions that a catalog knows from there. Each of the others costs a
+// query.
 func (s *Server) DescribeRest(
 	ctx context.Context, covers func(database string) bool, known *schema.Catalog,
 ) (*schema.Catalog, error) {

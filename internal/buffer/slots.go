@@ -48,7 +48,8 @@ func Slots(ctx context.Context, cfg *config.Config) (slots []string, err error) 
 	return slots, nil
 }
 
-// StateInSlot returns capture's state in a slot's topic. It is nil if there is none, or the topic is not the pipeline's.
+// StateInSlot returns capture's state in a slot's topic. It is nil if there is none, or the topic is not the
+// pipeline's.
 func StateInSlot(ctx context.Context, cfg *config.Config, slot string) (change.State, error) {
 	t, err := Dial(InSlot(cfg, slot))
 	if err != nil {

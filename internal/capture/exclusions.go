@@ -44,7 +44,8 @@ func (e *Exclusions) lookUp(id change.FeedID) (projection.Projector, *schema.Tab
 		table = schema.NewTable(rules.Source)
 	}
 	source := rules.Source
-	entries := slices.Concat(e.config.Skipping(source.Database, source.Table), e.config.Select(source.Database, source.Table))
+	entries := slices.Concat(e.config.Skipping(source.Database, source.Table),
+		e.config.Select(source.Database, source.Table))
 	for _, entry := range entries {
 		if entry.Into == change.HistoryOf(id) {
 			rules.Exclude, rules.Reveal = entry.Exclude, entry.Reveal

@@ -14,8 +14,8 @@ package capture
 //	any          → ruledOut      the configuration or the source's settings rule it out, or the sink has parked it
 //	ruledOut     → any           the sink hands it back
 //
-// A feed that is suspended or ruled out keeps its cursor and any snapshot that it wants, and later goes on from there. The
-// state is not stored: every start derives it from the record. Capture starts anew when the configuration or those
+// A feed that is suspended or ruled out keeps its cursor and any snapshot that it wants, and later goes on from there.
+// The state is not stored: every start derives it from the record. Capture starts anew when the configuration or those
 // settings change.
 //
 // Users see queued and snapshotting as "loading", and streaming as "live" or "dropped" (status.go). With Kafka, a feed

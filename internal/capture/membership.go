@@ -151,8 +151,8 @@ func (m *membership) beforeTime(cursor int, next time.Time) (moved bool) {
 	return moved
 }
 
-// onCaughtUp is for a front cursor that has passed all that was committed when the file was read. An edit of the same day
-// need not wait for its very second, which a replica's time may take a while to reach.
+// onCaughtUp is for a front cursor that has passed all that was committed when the file was read. An edit of the same
+// day need not wait for its very second, which a replica's time may take a while to reach.
 func (m *membership) onCaughtUp() {
 	store, days := m.ledger.store, m.ledger.days()
 	now := store.Cursors[front].Time

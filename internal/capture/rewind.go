@@ -88,7 +88,9 @@ func Rewind(
 	return changed, ids, err
 }
 
-func (s *store) rewind(ctx context.Context, cfg *config.Config, ids []change.FeedID, day change.Period) (change.State, error) {
+func (s *store) rewind(
+	ctx context.Context, cfg *config.Config, ids []change.FeedID, day change.Period,
+) (change.State, error) {
 	at := s.cursorBefore(day, chain.Calendar{Zone: cfg.Zone, Grain: "day"})
 	if at == nil {
 		return nil, fmt.Errorf("no binlog position is known for the beginning of %s; choose a day after the first load, "+

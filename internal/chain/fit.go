@@ -320,7 +320,8 @@ func (h *History) Revive(variant int) (revived bool) {
 }
 
 // Usual reports, for the schemas of some shards, which are of the kind that most are: with the commonest key and, among
-// those, the commonest columns. A history takes its key and its types from its first shard, so that should be one of them.
+// those, the commonest columns. A history takes its key and its types from its first shard, so that should be one of
+// them.
 func Usual(schemas []*change.Schema) []bool {
 	keys, kinds, counts := make([]string, len(schemas)), make([]string, len(schemas)), map[string]int{}
 	for n, schema := range schemas {

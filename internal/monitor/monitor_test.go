@@ -61,7 +61,7 @@ func TestFiguresOutlastASinkOutage(t *testing.T) {
 		requireMetrics(t, m, "sink_readable 0", "lag_seconds 101", "position_expires_seconds 400", `table_lag_seconds{table="a"} 101`,
 			`table_lag_seconds{table="b"} 501`, `table_position_expires_seconds{table="a"} 800`, `table_waiting{table="b"} 1`)
 		page := httptest.NewRecorder()
-		m.page(page, nil)
+		m.page(page, httptest.NewRequest(http.MethodGet, "/", nil))
 		require.Regexp(t, `(?s)not been readable for 1m40s; about 1m41s behind.*waiting.*lag: 8m21s · position expires in: 6m40s.*a lock`, page.Body.String())
 
 		// Batches may commit although no new connection can be had.

@@ -100,7 +100,9 @@ func selectionOf(tables []status.Table) admin.Selection {
 
 // findHistory is find for one name. Of a source table that is listed twice, it picks the one in history mode. If the
 // name is that of one shard among several, it returns that too.
-func (o *Operator) findHistory(ctx context.Context, conn *pg.Conn, name string) (table status.Table, shard string, err error) {
+func (o *Operator) findHistory(
+	ctx context.Context, conn *pg.Conn, name string,
+) (table status.Table, shard string, err error) {
 	f, err := o.find(ctx, conn, []string{name})
 	if err != nil {
 		return table, "", err
@@ -110,7 +112,8 @@ func (o *Operator) findHistory(ctx context.Context, conn *pg.Conn, name string) 
 	if !table.IsShard() || f.wholeHistories()[history] {
 		return table, "", nil
 	}
-	if shards := filter(f.tables, func(t status.Table) bool { return change.HistoryOf(t.Name) == history }); len(shards) > 1 {
+	shards := filter(f.tables, func(t status.Table) bool { return change.HistoryOf(t.Name) == history })
+	if len(shards) > 1 {
 		return table, "", config.Errorf("%s is %d of the shards of %s; name one, as in %s, or the history",
 			name, len(shards), history, table.Label())
 	}

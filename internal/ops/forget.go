@@ -108,7 +108,8 @@ func (o *Operator) forget(ctx context.Context, conn *pg.Conn, tables []status.Ta
 
 // forgetThroughKafka gives the forgetting its place in each stream, so that a rebuild from the topics repeats it.
 func (o *Operator) forgetThroughKafka(
-	ctx context.Context, conn *pg.Conn, tables []status.Table, edit func(catalog.Branch, change.State) (*change.Batch, error),
+	ctx context.Context, conn *pg.Conn, tables []status.Table,
+	edit func(catalog.Branch, change.State) (*change.Batch, error),
 ) error {
 	feeds := selectionOf(tables)
 	before, err := refsOf(ctx, conn, feeds)

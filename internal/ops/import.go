@@ -71,7 +71,8 @@ func (o *Operator) Import(ctx context.Context, request Import) error {
 	}
 	shards := admin.Shards{Name: cmp.Or(named, request.Shard), Column: request.ShardColumn}
 	if named != "" && request.Shard+request.ShardColumn != "" {
-		return config.Errorf("%s names a shard already; name its history, or leave out --shard and --shard-column", request.Table)
+		return config.Errorf("%s names a shard already; name its history, or leave out --shard and --shard-column",
+			request.Table)
 	}
 	into, err := admin.NewImport(ctx, conn, branchOf(&table), table.Name, shards)
 	if err != nil {

@@ -132,7 +132,8 @@ func (c *captureHalf) write(ctx context.Context, cfg *config.Config, writer *buf
 	return group.Wait()
 }
 
-// Submit writes one batch to a branch's topic that an edit makes of capture's state. A running capture goes on after it.
+// Submit writes one batch to a branch's topic that an edit makes of capture's state. A running capture goes on after
+// it.
 func Submit(
 	ctx context.Context, cfg *config.Config, to catalog.Branch, edit func(change.State) (*change.Batch, error),
 ) error {

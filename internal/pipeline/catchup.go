@@ -29,7 +29,8 @@ import (
 // catchingUp reports whether the applier is reading what the lane has passed already.
 func (p *partitionApplier) catchingUp() bool { return p.at.Offset < p.checkpoint.Offset }
 
-// park leaves a feed, with its siblings, behind at the last commit, or at its own mark if that has not been reached yet.
+// park leaves a feed, with its siblings, behind at the last commit, or at its own mark if that has not been reached
+// yet.
 func (p *partitionApplier) park(ctx context.Context, cause *change.FeedError) error {
 	if err := p.applier.Rollback(ctx); err != nil {
 		return err

@@ -68,8 +68,8 @@ func (b *branch) named(ctx context.Context) error {
 	return fmt.Errorf("%s: %w", b.name, err)
 }
 
-// supervisor keeps a source that is refused from ending the others. Two things end them all: a fault that a source finds
-// in the configuration as soon as it has it, and a refusal of every source, whose cause is then likely the sink.
+// supervisor keeps a source that is refused from ending the others. Two things end them all: a fault that a source
+// finds in the configuration as soon as it has it, and a refusal of every source, whose cause is then likely the sink.
 type supervisor struct {
 	sources int
 	abort   context.CancelCauseFunc

@@ -125,7 +125,9 @@ type NewShard struct {
 
 // CheckShards returns the reason why each of some shards would stop, for those that would. A history that does not
 // exist yet is taken to begin with the kind of shard that most are.
-func CheckShards(ctx context.Context, conn *pg.Conn, key catalog.HistoryKey, shards []NewShard) (misfits []error, err error) {
+func CheckShards(
+	ctx context.Context, conn *pg.Conn, key catalog.HistoryKey, shards []NewShard,
+) (misfits []error, err error) {
 	var history chain.History
 	if catalog.Readable(ctx, conn.Autocommit()) == nil {
 		stored, err := key.Newer(ctx, conn.Autocommit(), -1)
@@ -148,7 +150,8 @@ func CheckShards(ctx context.Context, conn *pg.Conn, key catalog.HistoryKey, sha
 	for _, shard := range shards {
 		fitting, err := chain.Fit(history, nil, shard.Schema, history.LiveFrom, nil)
 		if err != nil {
-			misfits = append(misfits, fmt.Errorf(`%s: %w; list it under "skip:", or make it like the other shards`, shard.Name, err))
+			misfits = append(misfits, fmt.Errorf(`%s: %w; list it under "skip:", or make it like the other shards`,
+				shard.Name, err))
 		} else {
 			history = fitting.History
 		}

@@ -54,7 +54,9 @@ type inspection struct {
 
 // run goes by what PostgreSQL says of the whole history, and of each of its stores. With probe, it also looks for the
 // rows.
-func (in inspection) run(ctx context.Context, tx *pg.Tx, whole catalog.Relation, stores []catalog.Relation, probe bool) error {
+func (in inspection) run(
+	ctx context.Context, tx *pg.Tx, whole catalog.Relation, stores []catalog.Relation, probe bool,
+) error {
 	t := in.table
 	// A store without a grant stops the feed at its next write. Counting its rows would fail the whole lane.
 	if slices.ContainsFunc(stores, func(r catalog.Relation) bool { return r.Exists && !r.Readable }) {

@@ -15,7 +15,9 @@ type Parking struct{ applier *Applier }
 
 // Park leaves feeds to whoever has their tickets. causeOf returns nil for one that is only behind, whose stored cause
 // then stays.
-func (p Parking) Park(ctx context.Context, tickets catalog.Tickets, causeOf func(change.FeedID) *change.FeedError) error {
+func (p Parking) Park(
+	ctx context.Context, tickets catalog.Tickets, causeOf func(change.FeedID) *change.FeedError,
+) error {
 	a, names := p.applier, slices.Sorted(maps.Keys(tickets))
 	tx, err := p.fenceFeeds(ctx, names...)
 	if err != nil {

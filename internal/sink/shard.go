@@ -187,7 +187,9 @@ func (s shard) followColumns(ctx context.Context, tx *pg.Tx, fitting *chain.Fitt
 }
 
 // fill gives columns their fills in the shard's present rows: in place, or with versions for those that it changes.
-func (s shard) fill(ctx context.Context, tx *pg.Tx, columns []chain.Addition, period change.Period, versions bool) error {
+func (s shard) fill(
+	ctx context.Context, tx *pg.Tx, columns []chain.Addition, period change.Period, versions bool,
+) error {
 	if len(columns) == 0 {
 		return nil
 	}
@@ -265,7 +267,9 @@ func (t *Table) readyFor(ctx context.Context, tx *pg.Tx, period change.Period, f
 
 // RestoreShard gives a shard the binding that it had before a day. The history keeps its columns, which the replay
 // finds again. The table must have been seized.
-func (t *Table) RestoreShard(ctx context.Context, tx *pg.Tx, stored *catalog.Feed, earlier *chain.Binding, day string) error {
+func (t *Table) RestoreShard(
+	ctx context.Context, tx *pg.Tx, stored *catalog.Feed, earlier *chain.Binding, day string,
+) error {
 	stored.Binding = earlier
 	stored.Ref.RewindSpans(tx, day)
 	if day <= stored.Began { // that has removed even the first spans

@@ -231,8 +231,8 @@ func (a *Applier) dispatch(ctx context.Context, tx *pg.Tx, f *feed, step *change
 func (a *Applier) shard(f *feed) shard {
 	neighbours := func() (variants []int) {
 		for _, other := range a.tables[f.table.key] {
-			counts := other != f && a.writes(other) && other.loaded() && !other.isOrphan() && other.stored.State != change.Dropped
-			if counts && !slices.Contains(variants, other.stored.Binding.Variant) {
+			present := other.loaded() && !other.isOrphan() && other.stored.State != change.Dropped
+			if other != f && present && a.writes(other) && !slices.Contains(variants, other.stored.Binding.Variant) {
 				variants = append(variants, other.stored.Binding.Variant)
 			}
 		}
@@ -280,7 +280,8 @@ func (a *Applier) recordContradictions(ctx context.Context, tx *pg.Tx, f *feed, 
 		return change.Misprediction{Feed: step.Feed, At: step.At}
 	}
 	history := f.table.History()
-	episode, err := f.stored.Ref.Contradict(ctx, tx, cmp.Or(f.stored.Began, history.LiveFrom), history.Date(step.Period), rows)
+	episode, err := f.stored.Ref.Contradict(ctx, tx, cmp.Or(f.stored.Began, history.LiveFrom),
+		history.Date(step.Period), rows)
 	a.open.contradictions = append(a.open.contradictions, catalog.Contradiction{Feed: step.Feed, Episode: episode})
 	return err
 }

@@ -154,7 +154,8 @@ func (t *Table) dropObjects(ctx context.Context, tx *pg.Tx) error {
 	if t.history.Versioned() {
 		tx.Queue(t.ddl().DropQueries())
 	}
-	return tx.Run(ctx, "DROP TABLE IF EXISTS "+strings.Join(append([]string{t.Terms().Table}, t.history.Leftovers...), ", "))
+	tables := append([]string{t.Terms().Table}, t.history.Leftovers...)
+	return tx.Run(ctx, "DROP TABLE IF EXISTS "+strings.Join(tables, ", "))
 }
 
 const dropPatience = 20 * time.Second

@@ -69,8 +69,8 @@ func (b *bench) manySources(count, shards int) {
 			check(server.Exec(statements...))
 		}
 	}
-	onAll("CREATE TABLE %s (id INT PRIMARY KEY, balance INT, spare INT) SELECT seq AS id, 0 AS balance FROM bench.seq_1_to_" +
-		strconv.Itoa(each))
+	onAll("CREATE TABLE %s (id INT PRIMARY KEY, balance INT, spare INT) " +
+		"SELECT seq AS id, 0 AS balance FROM bench.seq_1_to_" + strconv.Itoa(each))
 	b.reset()
 	delete(b.config, "source")
 	b.config["sources"], b.config["tables"] = sources, merged

@@ -22,11 +22,15 @@ func TestMake(t *testing.T) {
 		},
 		"two first loads start, and the third floats along": {
 			feeds: []Feed{firstLoad, firstLoad, firstLoad},
-			want:  Plan{Detach: []int{0, 1}, Start: []int{0, 1}, Ready: []int{Front}, Waiting: true},
+			want:  Plan{Detach: []int{0, 1}, Start: []int{0, 1}, Ready: []int{Front}, Waiting: true, Next: []int{2}},
 		},
 		"a re-read does not wait for first loads": {
 			feeds: []Feed{running(1), running(2), firstLoad, {Need: Reread}},
-			want:  Plan{Detach: []int{3}, Start: []int{3}, Ready: []int{Front}, Waiting: true},
+			want:  Plan{Detach: []int{3}, Start: []int{3}, Ready: []int{Front}, Waiting: true, Next: []int{2}},
+		},
+		"no first load takes the room that a re-read waits for": {
+			feeds: []Feed{running(1), running(2), running(3), running(4), firstLoad, {Need: Reread}},
+			want:  Plan{Detach: []int{5}, Ready: []int{Front}, Waiting: true},
 		},
 		"a re-read without room keeps its position": {
 			feeds: []Feed{running(1), running(2), running(3), running(4), {Need: Reread}},

@@ -37,7 +37,9 @@ type Shards struct {
 }
 
 // NewImport prepares to import into a feed's history.
-func NewImport(ctx context.Context, conn *pg.Conn, branch catalog.Branch, name change.FeedID, shards Shards) (*Import, error) {
+func NewImport(
+	ctx context.Context, conn *pg.Conn, branch catalog.Branch, name change.FeedID, shards Shards,
+) (*Import, error) {
 	tx := conn.Autocommit()
 	entry, err := findVersioned(ctx, tx, branch, name)
 	if err != nil {
@@ -55,7 +57,8 @@ func NewImport(ctx context.Context, conn *pg.Conn, branch catalog.Branch, name c
 	case err != nil:
 		return nil, err
 	case complete == "":
-		return nil, change.Refuse("%s has shards that have not been loaded yet; cdcd status names them", change.HistoryOf(name))
+		return nil, change.Refuse("%s has shards that have not been loaded yet; cdcd status names them",
+			change.HistoryOf(name))
 	}
 	live, err := m.table.Ref().FindShards(ctx, tx, []string{shards.Name})
 	m.isLive = live != nil
@@ -101,7 +104,8 @@ func (m *Import) shardField(others []Field) Field {
 	if m.shards.Name != "" {
 		return field
 	}
-	field.Key, field.Hint = true, "name the shard of all its rows with --shard, or the column that has it with --shard-column"
+	field.Key = true
+	field.Hint = "name the shard of all its rows with --shard, or the column that has it with --shard-column"
 	isSources := func(other Field) bool { return strings.EqualFold(other.Source, name) }
 	if m.shards.Column != "" || !slices.ContainsFunc(others, isSources) {
 		field.Names = []string{strings.ToLower(name)}

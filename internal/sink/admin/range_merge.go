@@ -18,8 +18,8 @@ type rangeMerge struct {
 	from, until change.Period
 }
 
-// mergeRange does that from the beginning of a run of days, and commits. Uniform is set if every version spans all those periods.
-// It returns the number of versions added.
+// mergeRange does that from the beginning of a run of days, and commits. Uniform is set if every version spans all
+// those periods. It returns the number of versions added.
 func (m *Import) mergeRange(
 	ctx context.Context, in *Input, run chain.ImportedDays, until change.Period, uniform bool,
 ) (int64, error) {
@@ -191,7 +191,9 @@ func (m *Import) recordGaps(tx *pg.Tx) {
 
 // recordShards notes which shards of a merged history a run of days has been stated for, and in which columns. It
 // returns the feeds among them.
-func (m *Import) recordShards(ctx context.Context, in *Input, run chain.ImportedDays, r rangeMerge) (catalog.Feeds, error) {
+func (m *Import) recordShards(
+	ctx context.Context, in *Input, run chain.ImportedDays, r rangeMerge,
+) (catalog.Feeds, error) {
 	ref, covered := m.table.Ref(), ""
 	if m.isLive {
 		covered = m.shards.Name

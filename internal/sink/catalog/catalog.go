@@ -58,7 +58,8 @@ func (k HistoryKey) literal() string { return quote.Text(string(k)) }
 // jsonOrNull spells stored JSON, which may be absent.
 func jsonOrNull(value json.RawMessage) string { return quote.TextOrNull(string(value)) }
 
-// jsonLiteral spells plain data as JSON. PostgreSQL can take no NUL out of that, so each becomes a replacement character.
+// jsonLiteral spells plain data as JSON. PostgreSQL can take no NUL out of that, so each becomes a replacement
+// character.
 func jsonLiteral(value any) string {
 	text, _ := json.Marshal(value) // plain data always marshals
 	return quote.Text(withoutNUL.Replace(string(text)))

@@ -45,8 +45,8 @@ func (h HistoryRef) Retally(tx *pg.Tx, under FeedRef, first, last, counts string
 	tx.Defer(fmt.Sprintf(retallySQL, h.feeds(), first, last, counts, under))
 }
 
-// BeginDay remembers, for a rewind, where in Kafka a day's first step came from. Mark is nil without Kafka. A shard that
-// catches up may bring an earlier step than those that have been noted for its history.
+// BeginDay remembers, for a rewind, where in Kafka a day's first step came from. Mark is nil without Kafka. A shard
+// that catches up may bring an earlier step than those that have been noted for its history.
 func (f FeedRef) BeginDay(tx *pg.Tx, day string, mark json.RawMessage) {
 	tx.Defer(fmt.Sprintf(`INSERT INTO cdcd.day AS d (target, day, mark) VALUES (%d, '%s', %s) ON CONFLICT (target, day)
 		DO UPDATE SET mark = excluded.mark WHERE excluded.mark -> 'Offset' < d.mark -> 'Offset'`, f, day, jsonOrNull(mark)))

@@ -90,7 +90,8 @@ func (b Branch) AddFeeds(ctx context.Context, tx *pg.Tx, names []change.FeedID, 
 	added, err := pg.Query[struct {
 		Ref  FeedRef
 		Name change.FeedID
-	}](ctx, tx, `INSERT INTO cdcd.target (branch, lane, name, history_key) SELECT $1, $2, * FROM unnest($3::text[], $4::text[])
+	}](ctx, tx, `INSERT INTO cdcd.target (branch, lane, name, history_key)
+		SELECT $1, $2, * FROM unnest($3::text[], $4::text[])
 		ON CONFLICT (branch, name) DO UPDATE SET lane = excluded.lane RETURNING id, name`, b, lane, names, keys)
 	var entries []*Entry
 	for _, row := range added {

@@ -103,7 +103,8 @@ func (f FeedRef) RecordGap(tx *pg.Tx, gap change.Gap) {
 		f, first, quote.Text(gap.Last), quote.Text(gap.Reason)))
 }
 
-// ReplaceImportGaps lists the gaps that lie between imports, under one of the history's feeds, in place of those that did.
+// ReplaceImportGaps lists the gaps that lie between imports, under one of the history's feeds, in place of those that
+// did.
 func (h HistoryRef) ReplaceImportGaps(tx *pg.Tx, f FeedRef, gaps []change.Gap) {
 	tx.Defer(fmt.Sprintf("DELETE FROM cdcd.gap WHERE target IN (%s) AND unimported", h.feeds()))
 	for _, gap := range gaps {

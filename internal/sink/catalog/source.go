@@ -63,7 +63,9 @@ func (b Branch) Register(ctx context.Context, conn *pg.Conn, cfg *config.Config,
 }
 
 // wantedSources returns the rows that Register leaves, in order. listed is a result of listedDays.
-func (b Branch) wantedSources(stored []Source, cfg *config.Config, own string, lanes int, listed map[string]string) []Source {
+func (b Branch) wantedSources(
+	stored []Source, cfg *config.Config, own string, lanes int, listed map[string]string,
+) []Source {
 	byName := map[string]Source{}
 	for _, s := range stored {
 		if s.Branch != b && s.Branch != "" || cfg.HasSource(s.Name) || s.Name == own {

@@ -68,7 +68,8 @@ func (p Pipeline) Status(ctx context.Context, tx *pg.Tx) (_ *status.Pipeline, er
 
 // IsAtWork reports whether each lane has committed lately, or is in the middle of a batch.
 func (b Branch) IsAtWork(ctx context.Context, tx *pg.Tx) (bool, error) {
-	return tx.Exists(ctx, fmt.Sprintf("SELECT FROM cdcd.lane_status WHERE branch = %s HAVING bool_and(coalesce(recent OR %s, false))",
+	return tx.Exists(ctx, fmt.Sprintf(
+		"SELECT FROM cdcd.lane_status WHERE branch = %s HAVING bool_and(coalesce(recent OR %s, false))",
 		b.literal(), pg.IsBeingWritten(string(b), "lane")))
 }
 

@@ -77,5 +77,6 @@ func AwaitSnapshots(ctx context.Context, tx *Tx, timeout time.Duration) (ended b
 // LockForWritingIfExists returns the statement that takes the lock which writing to a table would.
 func LockForWritingIfExists(table string) string {
 	return "DO " + quote.Text(fmt.Sprintf(
-		"BEGIN IF to_regclass(%s) IS NOT NULL THEN LOCK ONLY %s IN ROW EXCLUSIVE MODE; END IF; END", quote.Text(table), table))
+		"BEGIN IF to_regclass(%s) IS NOT NULL THEN LOCK ONLY %s IN ROW EXCLUSIVE MODE; END IF; END",
+		quote.Text(table), table))
 }
