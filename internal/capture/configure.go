@@ -96,8 +96,8 @@ func mayBeRenamed(f *Feed, wanted *projection.Rules, catalog *schema.Catalog) bo
 	if !table.Known() || len(wanted.Key) != len(f.Key) {
 		return false
 	}
-	ids := projection.Projector{}.ColumnIDs(table, wanted.Key)
-	return ids == nil || slices.Equal(ids, projection.Projector{}.ColumnIDs(table, f.Key))
+	ids, old := projection.Projector{}.ColumnIDs(table, wanted.Key), projection.Projector{}.ColumnIDs(table, f.Key)
+	return ids == nil || slices.Equal(ids, old) || old == nil && f.isShard() // one created with the new names
 }
 
 // configureFeed is configure and followNewRules for a feed that joins a run later.

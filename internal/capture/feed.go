@@ -124,6 +124,8 @@ type snapshotOrder struct {
 	Restates bool `json:"Restates,omitempty"`
 	// Floats is set if any position in the period Since will do.
 	Floats bool `json:"Floats,omitempty"`
+	// Reloads is set for a shard that is back, whose rows even a history of events must list again.
+	Reloads bool `json:"Reloads,omitempty"`
 	// Progress is nil until it has begun.
 	*mysql.Progress
 	// afterGoal is set if the cause came after the point at which a single run is to end.

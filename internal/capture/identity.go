@@ -33,7 +33,8 @@ const IntroductionKey = "source"
 // OutlineKeys matches the entries that concern other sources: the small ones, and the feeds that are no shards.
 // PostgreSQL reads it the same way.
 var OutlineKeys = regexp.MustCompile(
-	"^(" + IntroductionKey + "|" + mergingKey + "|" + headKey + "|" + feedPrefix + "([^<]|<[^-])*)$")
+	"^(" + IntroductionKey + "|" + mergingKey + "|" + privacyKey + "|" + headKey + "|" +
+		feedPrefix + "([^<]|<[^-])*)$")
 
 // ReadIntroduction takes the entry. A state of format 1 has none, and its source had no name.
 func ReadIntroduction(entry []byte) Introduction {
@@ -164,6 +165,7 @@ func (p *peers) introduce(ctx context.Context) error {
 		return err
 	}
 	p.findFounders(others)
+	p.shareSynonyms(others)
 	own.Vetted = own.Vetted || len(cfg.Sources) <= 1
 	return cmp.Or(p.refuseOverlaps(others), p.refuseUnmerged(others))
 }
@@ -197,6 +199,17 @@ func (p *peers) findFounders(others []*store) {
 		}
 		if founders[target] == nil {
 			founders[target] = p.source.Config.Merges[target]
+		}
+	}
+}
+
+// shareSynonyms tells a new source of the renames that its shards may have had before cdcd knew them.
+func (p *peers) shareSynonyms(others []*store) {
+	for _, other := range others {
+		for history, columns := range other.names.learned.Synonyms {
+			for _, names := range columns {
+				p.ledger.store.names.addSynonyms(history, names)
+			}
 		}
 	}
 }

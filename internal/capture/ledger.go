@@ -70,7 +70,11 @@ func (l *ledger) onUnloggedChange(f *Feed, reason string) {
 
 // recordGap lists some days as approximate. The gap may be nil.
 func (l *ledger) recordGap(f *Feed, gap *change.Gap) {
-	if gap == nil || f.lastGap != nil && *gap == *f.lastGap {
+	if gap == nil || gap.Last < f.Shard.Joins {
+		return
+	}
+	gap.First = max(gap.First, f.Shard.Joins) // a shard is known to have had no rows before
+	if f.lastGap != nil && *gap == *f.lastGap {
 		return
 	}
 	l.log.Error("days are approximate; see cdcd.gaps",

@@ -252,7 +252,8 @@ func (m *membership) comeBack(f *Feed) {
 	if !f.Loaded {
 		f.Shard.Joins = f.calendar.Day(m.ledger.period(f)).Date()
 	}
-	f.orderSnapshot(snapshotOrder{Reason: "it is no longer skipped", Since: m.ledger.period(f), Floats: true})
+	const reason = "it is no longer skipped"
+	f.orderSnapshot(snapshotOrder{Reason: reason, Since: m.ledger.period(f), Floats: true, Reloads: true})
 	m.registry.stopIfRuledOut(f)
 }
 

@@ -10,6 +10,7 @@ import (
 	"cdcd/internal/binlog/schema"
 	"cdcd/internal/capture/mysql"
 	"cdcd/internal/capture/projection"
+	"cdcd/internal/change"
 	"cdcd/internal/config"
 )
 
@@ -35,6 +36,8 @@ type learnedNames struct {
 	Until   *mysql.Position     `json:"until,omitempty"`
 	// Matched holds a key for each excluded name that a column has had.
 	Matched []string `json:"matched,omitempty"`
+
+	Synonyms projection.Synonyms `json:"synonyms,omitempty"`
 }
 
 // learn changes what is stored.
@@ -75,9 +78,14 @@ func (s *store) privacy() *projection.Privacy {
 		return names.built
 	}
 	known := projection.Knowledge{Renames: names.learned.Renames, Matched: names.learned.Matched, Orphans: names.orphans}
+	known.Synonyms = names.learned.Synonyms
 	for _, feed := range s.all() {
+		projector := projection.Projector{Rules: feed.Rules, Layout: feed.Layout}
 		if feed.Layout != nil || feed.Exclude != nil {
-			known.Feeds = append(known.Feeds, projection.Projector{Rules: feed.Rules, Layout: feed.Layout})
+			known.Feeds = append(known.Feeds, projector)
+		}
+		if feed.Layout != nil && feed.isShard() && feed.Status.State != change.Dropped {
+			known.Shards = append(known.Shards, projector)
 		}
 	}
 	names.built = projection.NewPrivacy(names.config, known)
@@ -104,6 +112,24 @@ func (s *store) matchNames(catalog *schema.Catalog, tables []schema.Name) bool {
 	}
 	s.names.learn(func(l *learnedNames) { l.Matched = append(l.Matched, matched...) })
 	return true
+}
+
+// learnSynonyms notes the renamed columns of a table for its merged histories, and reports whether any is new.
+func (s *store) learnSynonyms(table *schema.Table) (learned bool) {
+	for _, entry := range s.names.config.Select(table.Name.Database, table.Name.Table) {
+		for _, names := range table.ColumnNames() {
+			learned = entry.Merged && s.names.addSynonyms(entry.Into, names) || learned
+		}
+	}
+	return learned
+}
+
+func (n *excludedNames) addSynonyms(history string, names []string) (added bool) {
+	more := n.learned.Synonyms.With(history, names)
+	if more != nil {
+		n.learn(func(l *learnedNames) { l.Synonyms = more })
+	}
+	return more != nil
 }
 
 // matchStoredNames is matchNames for all the tables that the cursors have.
@@ -167,6 +193,7 @@ func (r *registry) findRenames(ctx context.Context, from *mysql.Cursor) error {
 		single := schema.NewCatalog()
 		single.Tables[table.Name] = table
 		store.matchNames(single, single.Names())
+		store.learnSynonyms(table)
 	})
 	if err != nil {
 		return err

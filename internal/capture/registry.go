@@ -71,6 +71,9 @@ func (r *registry) onStatements(before *schema.Catalog, outcomes map[schema.Name
 		if table == nil {
 			continue
 		}
+		if store.learnSynonyms(table) {
+			r.ledger.retryAll()
+		}
 		isNew := before.Tables[name] == nil && before.Lists(name.Database)
 		for _, f := range r.enlist(name, r.ledger.runningID) {
 			if isNew && !f.Loaded && !f.wantsSnapshot() {

@@ -77,7 +77,7 @@ func (s *snapshots) start(ctx context.Context, f *Feed) {
 		began:          time.Now(),
 		privacy:        s.ledger.store.privacy(),
 		table:          at.Catalog.Tables[f.Source],
-		definitionOnly: f.Appends() && f.Loaded,
+		definitionOnly: f.Appends() && f.Loaded && !f.Snapshot.Reloads,
 		isShardLoad:    f.isShard() && !f.Loaded,
 		cancel:         cancel,
 	}
@@ -88,7 +88,7 @@ func (s *snapshots) start(ctx context.Context, f *Feed) {
 		Progress:       f.Snapshot.progress(),
 		Reason:         f.Snapshot.Reason,
 		DefinitionOnly: job.definitionOnly,
-		WantsLastKey:   f.isShard() && f.wasParked,
+		WantsMended:    f.isShard() && f.wasParked,
 		Emit: func(step change.Step, at *mysql.Cursor, progress mysql.Progress) error {
 			result := mysql.SnapshotResult{At: at, Progress: progress}
 			return send(ctx, s.reports, snapshotReport{job: job, step: &step, result: result})

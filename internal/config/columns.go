@@ -78,5 +78,5 @@ func (t *Table) validateColumns(d *document, path string) {
 
 // Excludes reports whether any entry excludes any column.
 func (c *Config) Excludes() bool {
-	return slices.ContainsFunc(c.Tables, func(t Table) bool { return len(t.Exclude) > 0 })
+	return slices.ContainsFunc(c.Tables, func(t Table) bool { return len(t.Exclude)+len(t.historyExcludes) > 0 })
 }

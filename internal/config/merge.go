@@ -28,8 +28,13 @@ func (c *Config) findMerges(d *document) {
 		if !c.couldMerge(d, sharers[target]) {
 			continue
 		}
+		var excluded []string
+		for _, i := range sharers[target] {
+			excluded = union(excluded, c.Tables[i].Exclude)
+		}
 		for _, i := range sharers[target] {
 			c.merge(d, i, sharers[target][0])
+			c.Tables[i].historyExcludes = excluded
 		}
 		if placeholder.MatchString(target) {
 			templates = append(templates, sharers[target][0])

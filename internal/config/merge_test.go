@@ -50,6 +50,14 @@ func TestFromSkipAndTemplates(t *testing.T) {
 	}
 }
 
+func TestWhatOneEntryOfAHistoryExcludesAllDo(t *testing.T) {
+	west := parsed(t, twoSources+`tables:
+- {name: a.b, from: east, into: x.y, exclude: ssn}
+- {name: a.c, from: west, into: x.y}`).For("west")
+	require.True(t, west.Excludes())
+	require.True(t, west.Select("a", "c")[0].Excludes("ssn"))
+}
+
 func TestFaultsOfSourcesAndMerges(t *testing.T) {
 	many := "sources:\n"
 	for n := range MaxSources + 1 {

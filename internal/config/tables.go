@@ -32,6 +32,8 @@ type Table struct {
 
 	names   NameSet
 	skipped NameSet
+	// historyExcludes holds what all the entries of its merged history exclude.
+	historyExcludes []string
 }
 
 // IsPattern reports whether the entry may match several tables.
@@ -98,6 +100,7 @@ func (c *Config) matching(database, table string) (taking, skipping []Table) {
 	for _, t := range matched {
 		t.Into = fillTemplate(t.Into, c.SourceName, database, table)
 		t.Merged = t.Merged || c.merged[t.Into]
+		t.Exclude = union(t.Exclude, t.historyExcludes)
 		for _, other := range matched {
 			if other.IsPattern() {
 				t.Exclude = union(t.Exclude, other.Exclude)

@@ -31,7 +31,7 @@ func ClassifyError(feed change.FeedID, schema *change.Schema, err error) error {
 		return &change.FeedError{Feed: feed, Reason: err.Error()}
 	case errors.As(err, new(chain.Misfit)):
 		return &change.FeedError{Feed: feed, Trouble: change.Misfit, Reason: err.Error() +
-			`; list it under "skip:", or make it like the other shards`}
+			`; list it under "skip:", or make it like the other shards and, if it stays stopped, run cdcd verify --repair`}
 	case errors.As(err, new(slowWork)):
 		return &change.FeedError{Feed: feed, Trouble: change.Slow, Reason: err.Error()}
 	case errors.Is(err, errBlocked), pg.Is(err, pg.LockNotAvailable, pg.Deadlock, pg.QueryCanceled):

@@ -3,6 +3,7 @@ package sink
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 
 	"cdcd/internal/chain"
@@ -85,7 +86,11 @@ func (s shard) carryOut(ctx context.Context, tx *pg.Tx, fitting *chain.Fitting, 
 		}
 	}
 	s.bind(fitting)
-	return s.probeSlice(ctx, tx, schema)
+	err := s.probeSlice(ctx, tx, schema)
+	if refusal, ok := errors.AsType[*change.FeedError](err); ok && len(t.history.Variants) > 1 {
+		return chain.Misfit(refusal.Reason) // it has suited another kind of shard
+	}
+	return err
 }
 
 // following returns the fitting of a shard that only follows others, and so needs no claim. It is nil for any other.

@@ -131,7 +131,7 @@ func (a *Applier) endSnapshot(ctx context.Context, tx *pg.Tx, f *feed, step *cha
 
 func (a *Applier) applySnapshot(ctx context.Context, tx *pg.Tx, f *feed, step *change.Step) error {
 	snapshot, compares := f.stored.Snapshot, f.loaded() && !f.table.history.Appends()
-	if compares {
+	if compares || f.loaded() && f.isShard() {
 		if err := a.define(ctx, tx, f, snapshot.Schema, step.Period); err != nil {
 			return err
 		}

@@ -58,8 +58,8 @@ type SnapshotRequest struct {
 	Reason string
 	// DefinitionOnly is set if no rows are wanted.
 	DefinitionOnly bool
-	// WantsLastKey makes any change of the table's key an obstacle. It is for a shard whose key may have been mended.
-	WantsLastKey bool
+	// WantsMended is for a shard that may not have fitted its history. DDL that could have mended that is an obstacle.
+	WantsMended bool
 	// Emit receives each step, with the cursor that it is as of and the progress that it completes.
 	Emit func(step change.Step, at *Cursor, progress Progress) error
 }
@@ -176,7 +176,7 @@ func newSnapshotter(source *Source, request SnapshotRequest) *snapshotter {
 
 func (r *snapshotter) newScanner() *undoScanner {
 	scanner := newUndoScanner(r.source, r.result.At, r.request.Projector)
-	scanner.wantsLastKey = r.request.WantsLastKey
+	scanner.wantsMended = r.request.WantsMended
 	return scanner
 }
 

@@ -12,6 +12,7 @@ import (
 	"cdcd/internal/capture/projection"
 	"cdcd/internal/chain/collapse"
 	"cdcd/internal/change"
+	"cdcd/internal/config"
 )
 
 // undoScanner follows one table from a cursor towards the present, through renames and harmless DDL. It gives the
@@ -27,8 +28,8 @@ type undoScanner struct {
 	emit func(collapse.Change) error
 	// definitionsOnly is set to ignore rows, and refusesWrites to take any change of a row for an obstacle.
 	definitionsOnly, refusesWrites bool
-	// wantsLastKey is as in SnapshotRequest.
-	wantsLastKey bool
+	// wantsMended is as in SnapshotRequest.
+	wantsMended bool
 
 	cache decoderCache
 	// net and worst belong to the transaction being scanned.
@@ -119,7 +120,7 @@ func (u *undoScanner) fits(later *schema.Table) bool {
 	if u.projection == nil || !u.at.Catalog.Understood(later.Name) {
 		return false
 	}
-	if u.wantsLastKey && !slices.Equal(u.table.Key(), later.Key()) {
+	if u.wantsMended && u.mayMend(later) {
 		return false
 	}
 	key := u.projection.KeyIDs()
@@ -136,6 +137,17 @@ func (u *undoScanner) fits(later *schema.Table) bool {
 		}
 	}
 	return true
+}
+
+// mayMend reports whether a later definition has another key, or a column that the where option has lacked.
+func (u *undoScanner) mayMend(later *schema.Table) bool {
+	has := func(word string) bool {
+		return slices.ContainsFunc(u.projection.Schema.Columns, func(c change.Column) bool {
+			return config.HasColumn(append([]string{c.Name}, c.Aliases...), word)
+		})
+	}
+	gains := func(word string) bool { return later.Find(word) >= 0 && !has(word) }
+	return !slices.Equal(u.table.Key(), later.Key()) || slices.ContainsFunc(u.projection.Schema.Options.WhereWords(), gains)
 }
 
 func (u *undoScanner) found(reason string, repeatable bool) {

@@ -1,6 +1,7 @@
 package projection
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -90,10 +91,10 @@ func (p Projector) undecided(table *schema.Table, column *schema.Column) bool {
 // checkExclusion refuses a table in which a column that was meant to stay out may not be recognised.
 func (p Projector) checkExclusion(table *schema.Table) error {
 	if name := p.Privacy.unmatchedName(p.Rules, table); name != "" {
-		return Unfollowablef(`"exclude:" names %s, which no table of its entry has or had; correct the name, `+
-			`or write it as %[1]s* if the column is yet to come`, name)
+		return Unfollowablef(`"exclude:" names %s, which no table of its entry has or had at its source; `+
+			`correct the name, or write it as %[1]s* if the column is yet to come`, name)
 	}
-	if err := p.checkOrphans(table); err != nil {
+	if err := cmp.Or(p.checkOrphans(table), p.checkSiblings(table)); err != nil {
 		return err
 	}
 	if p.Layout != nil {

@@ -18,6 +18,9 @@ type Privacy struct {
 	// layouts holds those of all feeds, by source table.
 	layouts map[schema.Name][]*Layout
 	renames []Rename
+	// siblings holds the different layouts of each merged history's shards.
+	siblings map[string][]*Layout
+	synonyms Synonyms
 	// unmatched holds the plain names under "exclude:" that no column is known to have had.
 	unmatched []excludedName
 	// orphans are the entries that exclude something, and match no table that the source has.
@@ -27,8 +30,11 @@ type Privacy struct {
 // Knowledge is what a Privacy is built from.
 type Knowledge struct {
 	// Feeds has the rules and the layout of each feed.
-	Feeds   []Projector
-	Renames []Rename
+	Feeds []Projector
+	// Shards has those of them that are shards of merged histories at present.
+	Shards   []Projector
+	Renames  []Rename
+	Synonyms Synonyms
 	// Matched holds what NewlyMatched has returned so far.
 	Matched []string
 	// Orphans is a result of Orphans.
@@ -54,11 +60,16 @@ func (n excludedName) key() string { return n.entry.Name + " " + strings.ToLower
 // NewPrivacy joins a configuration with what is known of names.
 func NewPrivacy(cfg *config.Config, known Knowledge) *Privacy {
 	p := &Privacy{
-		config:  cfg,
-		retired: map[schema.Name][]config.Table{},
-		layouts: map[schema.Name][]*Layout{},
-		renames: slices.Clone(known.Renames),
-		orphans: known.Orphans,
+		config:   cfg,
+		retired:  map[schema.Name][]config.Table{},
+		layouts:  map[schema.Name][]*Layout{},
+		renames:  slices.Clone(known.Renames),
+		orphans:  known.Orphans,
+		siblings: map[string][]*Layout{},
+		synonyms: known.Synonyms,
+	}
+	for _, shard := range known.Shards {
+		p.addSibling(shard)
 	}
 	for _, feed := range known.Feeds {
 		source := feed.Rules.Source
@@ -183,7 +194,7 @@ func (p *Privacy) layoutsOf(table *schema.Table) []*Layout {
 }
 
 // columnNames takes the names that a definition has for a column, the present one first. It adds those that the
-// column will have, and those that feeds remember from before the definition was learned.
+// column will have, those that feeds remember from before the definition was learned, and its synonyms.
 func (p *Privacy) columnNames(table *schema.Table, names []string) []string {
 	if p == nil {
 		return names
@@ -209,7 +220,7 @@ func (p *Privacy) columnNames(table *schema.Table, names []string) []string {
 			}
 		}
 	}
-	return names
+	return p.withSynonyms(table, names)
 }
 
 func (p *Privacy) entries(table schema.Name) []config.Table {

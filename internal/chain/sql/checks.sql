@@ -63,7 +63,7 @@ ORDER BY 1;
 SELECT {{.ValidFrom}}, {{.ValidTo}}{{range .History.Columns}}, {{name .Name}}{{end}}
 FROM {{.Table}}
 WHERE {{.HasKey}}
-ORDER BY 1{{with .ShardColumn}}, {{.}}{{end}};
+ORDER BY {{with .ShardColumn}}min({{$.ValidFrom}}) OVER (PARTITION BY {{.}}), {{.}}, {{end}}1;
 {{end}}
 
 -- That is no fault, but where shards should not share keys, it shows a resharding that counts rows twice.

@@ -361,7 +361,7 @@ ORDER BY 1;
 SELECT "valid_from", "valid_to", "shard", "id", "name", "balance"
 FROM "app"."users_his"
 WHERE "id" = E'42' AND "shard" = E'x'
-ORDER BY 1, "shard";
+ORDER BY min("valid_from") OVER (PARTITION BY "shard"), "shard", 1;
 
 -- An import's shards
 SELECT DISTINCT "shard" FROM pg_temp.given;
