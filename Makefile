@@ -15,7 +15,7 @@ demo:
 	@exec bin/demo -timezone '$(TIMEZONE)' $(if $(HOLD),-hold)
 
 test:
-	$(E2E) ./...
+	$(E2E) -short ./...
 
 # Under the race detector the whole suite takes too long, so this has the tests in which goroutines share most.
 test-race:

@@ -39,6 +39,14 @@ func (c sqlCase) playable() bool {
 }
 
 func TestCases(t *testing.T) {
+	paces := []string{"daily", "backlog"}
+	if !testing.Short() { // make test leaves the slowest pace to make test-full
+		paces = append(paces, "stepwise")
+	}
+	playCases(t, paces...)
+}
+
+func playCases(t *testing.T, paces ...string) {
 	for _, path := range must(filepath.Glob("testdata/cases/*/*.sql")) {
 		name := strings.TrimPrefix(path, "testdata/cases/")
 		c := readCase(name)
@@ -47,7 +55,7 @@ func TestCases(t *testing.T) {
 		}
 		t.Run(strings.TrimSuffix(name, ".sql"), func(t *testing.T) {
 			t.Parallel()
-			for _, pace := range []string{"daily", "backlog", "stepwise"} {
+			for _, pace := range paces {
 				t.Run(pace, func(t *testing.T) {
 					b := newBed(t)
 					if pace == "daily" {

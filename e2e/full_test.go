@@ -208,3 +208,5 @@ func TestFullStalledConnections(t *testing.T) {
 	}
 	b.judge(false)
 }
+
+func TestFullCasesStepwise(t *testing.T) { playCases(t, "stepwise") }

@@ -22,12 +22,17 @@ func (s *Server) AwaitVisible(ctx context.Context, p Position) error {
 			return s.snapshotCovers(ctx, head)
 		case p.GTIDs == nil || head.GTIDs == nil:
 			return s.anonymousVisible(ctx, p)
-		case head.GTIDs.contain(p.GTIDs):
+		case s.ShowsVisible(head, p):
 			return true, nil
 		}
 		head, err = s.Head(ctx) // for the next time round
 		return false, err
 	})
+}
+
+// ShowsVisible reports whether a result of Head spares that. MySQL adds a commit to its GTIDs once it is visible.
+func (s *Server) ShowsVisible(head, p Position) bool {
+	return !s.MariaDB && p.GTIDs != nil && head.GTIDs != nil && head.GTIDs.contain(p.GTIDs)
 }
 
 // snapshotCovers reports whether a new snapshot includes p. Only MariaDB tells the binlog position of a snapshot.

@@ -206,19 +206,24 @@ func (r *snapshotter) attemptUpTo(ctx context.Context, head Position, view *binl
 	if err != nil || !r.wantsRows() {
 		return err
 	}
-	size, err := r.server.Size(ctx, planned.table.Name)
-	if err != nil {
-		return err
+	var size binlog.Size
+	// There may be thousands of shards, so one is only asked for its size once its read shows it to be large.
+	if view != nil || !r.result.Projection.Schema.Options.Merged() {
+		if size, err = r.server.Size(ctx, planned.table.Name); err != nil {
+			return err
+		}
 	}
 	if !size.Isolated { // its storage engine has no consistent views
 		view = nil
 	}
-	if view == nil {
-		if err := r.server.AwaitVisible(ctx, r.result.At.Position); err != nil {
-			return err
-		}
-	} else if !view.From.Covers(r.result.At.Position) {
-		return ErrSpoiled
+	switch at := r.result.At.Position; {
+	case view == nil && !r.server.ShowsVisible(head, at):
+		err = r.server.AwaitVisible(ctx, at)
+	case view != nil && !view.From.Covers(at):
+		err = ErrSpoiled
+	}
+	if err != nil {
+		return err
 	}
 	if err := r.read(ctx, planned, size.Rows, view); err != nil {
 		return err
@@ -258,7 +263,12 @@ func (r *snapshotter) read(
 	if !planned.refusesWrites {
 		request.Key = p.Schema.Key
 	}
+	pieces := 0
 	return r.server.Read(ctx, request, func(piece binlog.Chunk) error {
+		if pieces++; pieces == 2 && progress.Estimate == 0 {
+			size, _ := r.server.Size(ctx, planned.table.Name) // it only serves to show the progress
+			progress.Estimate = size.Rows
+		}
 		progress.After = piece.Last
 		progress.Rows += int64(piece.Count)
 		progress.Plain = cascade.StillPlain(p, progress.Plain, piece.Rows)

@@ -147,7 +147,8 @@ func (u *undoScanner) mayMend(later *schema.Table) bool {
 		})
 	}
 	gains := func(word string) bool { return later.Find(word) >= 0 && !has(word) }
-	return !slices.Equal(u.table.Key(), later.Key()) || slices.ContainsFunc(u.projection.Schema.Options.WhereWords(), gains)
+	return !slices.Equal(u.table.Key(), later.Key()) ||
+		slices.ContainsFunc(u.projection.Schema.Options.WhereWords(), gains)
 }
 
 func (u *undoScanner) found(reason string, repeatable bool) {

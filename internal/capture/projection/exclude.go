@@ -1,7 +1,6 @@
 package projection
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -94,7 +93,10 @@ func (p Projector) checkExclusion(table *schema.Table) error {
 		return Unfollowablef(`"exclude:" names %s, which no table of its entry has or had at its source; `+
 			`correct the name, or write it as %[1]s* if the column is yet to come`, name)
 	}
-	if err := cmp.Or(p.checkOrphans(table), p.checkSiblings(table)); err != nil {
+	if err := p.checkOrphans(table); err != nil {
+		return err
+	}
+	if err := p.checkSiblings(table); err != nil {
 		return err
 	}
 	if p.Layout != nil {
