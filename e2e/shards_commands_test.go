@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -69,6 +70,19 @@ func TestAFaultOfOneShardTouchesNoOther(t *testing.T) {
 	b.expect("SELECT DISTINCT shard FROM cdcd.gaps ORDER BY 1", "app.orders_1; app.orders_2")
 	b.ok("verify")
 	b.judge(true)
+}
+
+func TestShardsOfEverySizeLoad(t *testing.T) {
+	t.Parallel()
+	b := newBed(t)
+	b.mergeOrders()
+	for _, rows := range []int{0, 999, 1000, 1001, 9000} {
+		table := fmt.Sprint("orders_", rows)
+		b.exec("CREATE TABLE " + table + " (k VARCHAR(9) PRIMARY KEY, note TEXT)")
+		b.fill(table, rows, "i, REPEAT('n', 600)")
+	}
+	b.once()
+	b.judge(false)
 }
 
 func TestALockedHistoryHoldsUpOnlyItsShards(t *testing.T) {

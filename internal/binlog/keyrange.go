@@ -34,6 +34,8 @@ type rangeReader struct {
 	// limit and descending are for a sample.
 	limit      int
 	descending bool
+	// starting is set while a statement is to end after startRows.
+	starting bool
 }
 
 func (s *Server) newRangeReader(ctx context.Context, request ReadRequest) (*rangeReader, error) {
@@ -208,6 +210,9 @@ func (r *rangeReader) sql(selected []string, after, upto Bound) string {
 		if r.descending {
 			sql += " DESC"
 		}
+	}
+	if r.starting {
+		sql += fmt.Sprint(" LIMIT ", startRows)
 	}
 	if r.limit > 0 {
 		sql = r.server.limitTime(fmt.Sprint(sql, " LIMIT ", r.limit), sampleTimeout)

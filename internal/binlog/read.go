@@ -21,6 +21,8 @@ type ReadRequest struct {
 	After Bound
 	// View, if set, is the one transaction to read in.
 	View *ConsistentView
+	// MayBeSmall is set for one of many tables, for which a search for the end of a range may cost as much as its rows.
+	MayBeSmall bool
 }
 
 // Bound is a point in a table's key order, as SQL literals.
@@ -75,6 +77,11 @@ func (s *Server) Read(ctx context.Context, request ReadRequest, emit func(Chunk)
 		defer request.View.conn.closeOnCancel(ctx)()
 		return s.classifyError(r.read(request.View.conn, request.After, nil, paced(ctx, emit)))
 	}
+	if request.MayBeSmall && request.After == nil && r.order != nil {
+		if request.After, err = r.readStart(ctx, paced(ctx, emit)); request.After == nil || err != nil {
+			return s.classifyError(err)
+		}
+	}
 	g, ctx := errgroup.WithContext(ctx)
 	ranges := make(chan chan Chunk, readers-1)
 	g.Go(func() error {
@@ -103,6 +110,23 @@ func (s *Server) Read(ctx context.Context, request ReadRequest, emit func(Chunk)
 	})
 	g.Go(func() error { return drain(ctx, ranges, emit) })
 	return g.Wait()
+}
+
+const startRows = 1000
+
+// readStart reads the first startRows. It returns the last key, or nil if the table has no more.
+func (r *rangeReader) readStart(ctx context.Context, emit func(Chunk) error) (last Bound, err error) {
+	rows := 0
+	r.starting = true
+	err = r.readRange(ctx, nil, nil, func(p Chunk) error {
+		rows, last = rows+p.Count, p.Last
+		return emit(p)
+	})
+	r.starting = false
+	if rows < startRows {
+		return nil, err
+	}
+	return last, err
 }
 
 // maxHold is how long a statement is kept open while its rows cannot be passed on.

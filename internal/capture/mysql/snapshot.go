@@ -260,6 +260,7 @@ func (r *snapshotter) read(
 		}
 	}
 	request := binlog.ReadRequest{Table: planned.table, Columns: p.IDs, After: progress.After, View: view}
+	request.MayBeSmall = p.Schema.Options.Merged()
 	if !planned.refusesWrites {
 		request.Key = p.Schema.Key
 	}
