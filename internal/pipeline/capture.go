@@ -12,6 +12,7 @@ import (
 	"cdcd/internal/capture"
 	"cdcd/internal/change"
 	"cdcd/internal/config"
+	"cdcd/internal/poll"
 	"cdcd/internal/sink/catalog"
 	"cdcd/internal/status"
 )
@@ -142,6 +143,16 @@ func Submit(
 		return err
 	}
 	defer topic.Close()
+	// A capture that is just starting may claim the topic at the same moment, which makes the batch void.
+	return poll.Until(ctx, 50*time.Millisecond, time.Second, func() (bool, error) {
+		if err := submitOnce(ctx, topic, edit); !errors.Is(err, buffer.ErrFenced) {
+			return true, err
+		}
+		return false, nil
+	})
+}
+
+func submitOnce(ctx context.Context, topic *buffer.Topic, edit func(change.State) (*change.Batch, error)) error {
 	tail, err := topic.Tail(ctx)
 	if err != nil {
 		return err
