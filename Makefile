@@ -2,6 +2,7 @@
 VERSION ?= 0.2.0
 E2E = go test -count=1 -parallel 3 -timeout 20m
 CONCURRENT = ^Test(CrashesOfEverything|FrozenLeader|BacklogOf|TransactionLarger|Kafka|SecondCapture|Load|AddedTable|Rewind|StatusWait|TheStream|Verify|Counters|StoppedTables)
+SLOW = ^Test(CrashesOfEverything|FrozenLeader|BacklogOfLarge|TransactionLargerThan|KafkaRebalance|SecondCapture|LoadUnder|RewindAndReplay|RewindRefuses|TheStreamContradicts)
 
 .PHONY: build demo test test-race test-mariadb test-full test-all fuzz lint kafka bench dist clean
 
@@ -14,8 +15,9 @@ demo:
 	@go build -o bin/demo ./tools/demo
 	@exec bin/demo -timezone '$(TIMEZONE)' $(if $(HOLD),-hold)
 
+# The slow end-to-end tests of concurrent work are left to test-race, which runs them on the same servers.
 test:
-	$(E2E) -short ./...
+	$(E2E) -short -skip '$(SLOW)' ./...
 
 # Under the race detector the whole suite takes too long, so this has the tests in which goroutines share most.
 test-race:
